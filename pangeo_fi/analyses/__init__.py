@@ -1,0 +1,1 @@
+"""Labelled in, labelled out, with the work sent to the cluster."""

@@ -1,0 +1,113 @@
+"""Sending work to the active dask client or, with none, to threads of this process."""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import uuid4
+
+import threadpoolctl
+from dask.system import CPU_COUNT
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def active_client() -> "Client | None":
+    """The dask client that work goes to, if there is one."""
+    if "distributed" not in sys.modules:  # it is slow to import, and no client exists without it
+        return None
+    from distributed import default_client
+
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def threads() -> int:
+    """How many tasks can run at once."""
+    client = active_client()
+    return CPU_COUNT if client is None else max(sum(client.nthreads().values()), 1)
+
+
+def worker_memory() -> int | None:
+    """The bytes that one thread of the smallest worker may use, or None where no worker has a limit."""
+    client = active_client()
+    workers = [] if client is None else client.scheduler_info(n_workers=-1)["workers"].values()
+    return min((w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]), default=None)
+
+
+class _OneBlasThread(contextlib.ContextDecorator):
+    """Holds BLAS to one thread for as long as any thread of this process is inside, so that tasks do not fight."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+
+    @functools.cached_property
+    def _controller(self) -> threadpoolctl.ThreadpoolController:
+        return threadpoolctl.ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limits = self._controller.limit(limits=1, user_api="blas")
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limits.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def call(function: Callable[..., R], *args: Any) -> R:
+    """The body of every task: ``function(*args)`` on one BLAS thread."""
+    with one_blas_thread:
+        return function(*args)
+
+
+def stream(function: Callable[[T], R], items: Iterable[T], width: int | None = None) -> Iterator[R]:
+    """Yield ``function(item)`` in order, with at most `width` in flight on threads of this process.
+
+    `function` may itself send work to the cluster: this is how runs pass through it a few at a time.
+    """
+    width = width or threads() + (active_client() is not None)  # one more, to cover the round trips
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(width, thread_name_prefix="pangeo-fi")
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= 2 * width:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_tasks(function: Callable[..., R], jobs: Sequence[tuple[Any, ...]], shared: Any) -> list[R]:
+    """``[function(shared, *job) for job in jobs]``, each as a future. `shared` goes to the cluster once."""
+    client = active_client()
+    if client is None:
+        with one_blas_thread:
+            return list(stream(lambda job: function(shared, *job), jobs))
+    # A task's result, unlike scattered data, is made again when its worker dies.
+    handle = client.submit(functools.partial(_identity, shared), pure=False)
+    name = function.__name__.strip("_")
+    return client.gather([client.submit(call, function, handle, *job, key=f"{name}-{uuid4().hex}") for job in jobs])
+
+
+def _identity(value: T) -> T:
+    return value

@@ -1,0 +1,1 @@
+"""Where fields come from: catalogs, stores, files and simulations, with a tidy time axis and grid."""

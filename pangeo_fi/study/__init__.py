@@ -1,0 +1,1 @@
+"""The TOML study, its result store, its report and the command line."""
