@@ -1,0 +1,1 @@
+"""Timings beside a peer or a baseline. `make bench` runs them all; `make bench ONLY="eofs stzfi"` runs some."""
