@@ -1,0 +1,68 @@
+"""Intermediate results, such as one run's EOFs, kept as one file each so that a later run need not read the fields."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Callable
+from typing import Any
+
+import cftime
+import numpy as np
+import xarray as xr
+
+import pangeo_fi
+from pangeo_fi.study.folder import Folder
+
+PIECES = ".pangeo-fi/pieces"
+_UNITS = "seconds since 1970-01-01"
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(
+        value, sort_keys=True, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other)
+    )
+
+
+def key(*depends_on: Any) -> str:
+    """A name for whatever this release computes from the given settings and inputs."""
+    return hashlib.sha256(to_json([pangeo_fi.__version__, depends_on]).encode()).hexdigest()[:32]
+
+
+def kept(folder: Folder, name: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
+    """The piece with the key `name`: read if it is there and sound, else made and written."""
+    path = f"{PIECES}/{name}.npz"
+    if content := folder.read(path):
+        try:
+            return _decode(content)
+        except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
+            pass
+    piece = make().compute()
+    folder.write({path: _encode(piece)})
+    return piece
+
+
+def _encode(piece: xr.Dataset) -> bytes:
+    arrays, variables = [], []
+    for name, variable in piece.variables.items():
+        values, calendar = variable.values, None
+        if values.dtype == object and values.size and isinstance(values.flat[0], cftime.datetime):
+            calendar = values.flat[0].calendar
+            values = np.asarray(cftime.date2num(values, _UNITS, calendar))
+        elif values.dtype.kind in "OT":
+            values = np.array(values.tolist(), dtype=str)
+        arrays.append(values)
+        variables.append([name, variable.dims, variable.attrs, calendar])
+    layout = to_json({"variables": variables, "coords": list(piece.coords), "attrs": piece.attrs})
+    buffer = io.BytesIO()
+    np.savez(buffer, *arrays, layout=np.frombuffer(layout.encode(), np.uint8), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _decode(content: bytes) -> xr.Dataset:
+    with np.load(io.BytesIO(content)) as file:  # a zip archive: each array is checked against its CRC
+        layout, variables = json.loads(file["layout"].tobytes()), {}
+        for index, (name, dims, attrs, calendar) in enumerate(layout["variables"]):
+            values = file[f"arr_{index}"]
+            variables[name] = dims, cftime.num2date(values, _UNITS, calendar) if calendar else values, attrs
+    return xr.Dataset(variables, attrs=layout["attrs"]).set_coords(layout["coords"])

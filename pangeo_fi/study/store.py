@@ -1,0 +1,218 @@
+"""The result store: one Zarr 3 hierarchy whose root file says what is whole. `docs/format.md` describes it.
+
+The root's ``zarr.json`` holds the consolidated metadata that readers use, and is replaced in one step. A result is taken
+out of it before its files are touched, and put in once they are all there, so a writer may be killed at any point.
+"""
+
+import contextlib
+import json
+import os
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import xarray as xr
+
+import pangeo_fi
+from pangeo_fi.data.stores import zarr_store
+from pangeo_fi.errors import InputError, StoreError, unknown
+from pangeo_fi.study.folder import TEMPORARY, Folder
+from pangeo_fi.study.groups import METADATA, dataset, join, write_groups
+from pangeo_fi.study.lease import CLAIMS, lease
+
+FORMAT_VERSION = 1
+_OWN = ".pangeo-fi/"
+_GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
+
+
+class Store:
+    """A result store, or an empty place for one. Anything else at that place is refused."""
+
+    def __init__(self, folder: Folder, allowed: Callable[[], None] = lambda: None) -> None:
+        self.folder, self._allowed = folder, allowed
+        self.files = folder.sizes()
+        try:
+            root = json.loads(folder.read(METADATA) or b"{}")
+        except ValueError:
+            root = {}
+        self.attrs: dict[str, Any] = root.get("attributes", {})
+        self._nodes: dict[str, Any] = (root.get("consolidated_metadata") or {}).get("metadata", {})
+        self.exists = {"format_version", "pangeo_fi_version", "contents"} <= set(self.attrs)
+        if not self.exists and (found := self._under("")):
+            raise StoreError(
+                f"{folder.name} holds something other than a result of pangeo-fi ({posixpath.normpath(min(found))}), "
+                "and is left alone. Choose another name.",
+                folder.name,
+            )
+        if self.attrs.get("format_version", 0) > FORMAT_VERSION:
+            raise StoreError(
+                f"{folder.name} has format {self.attrs['format_version']}, from pangeo-fi "
+                f"{self.attrs['pangeo_fi_version']}. This release knows formats up to {FORMAT_VERSION}: upgrade it.",
+                folder.name,
+            )
+        self.contents: dict[str, dict[str, Any] | None] = self.attrs.pop("contents", {})
+        """For each result its key and the size of its arrays, or None while it is being written."""
+
+    def holds(self, path: str, key: str | None = None) -> bool:
+        """Whether the result at `path` is whole, and has the given key."""
+        record = self.contents.get(path)
+        if not record or key not in (None, record["key"]) or (path and path not in self._nodes):
+            return False
+        return self._bytes(record["arrays"]) == record["bytes"]
+
+    def require_free(self, path: str) -> None:
+        """Refuse to write over a group that somebody else added to the store."""
+        if "" in self.contents:
+            raise StoreError(f"{self.folder.name} holds a saved result, not a study. Choose another name.")
+        if path not in self.contents and self._under(path):
+            raise StoreError(
+                f"The group {path} in {self.folder.name} was not written by pangeo-fi, and is left alone. "
+                "Choose another name for the entry.",
+                self.folder.name,
+            )
+
+    def put(self, path: str, groups: Mapping[str, xr.Dataset], key: str) -> None:
+        """Commit a result and its child groups, in place of an earlier one."""
+        self._withdraw(path)
+        try:
+            nodes = write_groups(self.folder, path, groups, self._allowed)
+            above = {parent for node in nodes for parent in _parents(node)} - set(nodes) - set(self._nodes)
+            nodes |= dict.fromkeys(above, _GROUP)
+            self._allowed()
+            for node in sorted(nodes, reverse=True):  # children first, for readers who ignore the root
+                if node and nodes[node]["node_type"] == "group":
+                    self.folder.write({join(node, METADATA): json.dumps(nodes[node]).encode()})
+        except Exception:
+            with contextlib.suppress(StoreError):  # what stays behind is not listed as whole
+                self.drop(path)
+            raise
+        self.files |= self.folder.sizes(path)
+        self.attrs |= nodes.pop("", _GROUP)["attributes"]
+        self._nodes |= nodes
+        arrays = sorted(node for node in nodes if nodes[node]["node_type"] == "array")
+        self.contents[path] = {"key": key, "arrays": arrays, "bytes": self._bytes(arrays)}
+        self.commit(complete=False)
+
+    def drop(self, path: str) -> None:
+        """Delete a result. A store left with none goes too."""
+        self._withdraw(path)
+        del self.contents[path]
+        parent = posixpath.dirname(path)
+        if (
+            parent
+            and set(self._under(parent)) <= {join(parent, METADATA)}
+            and not any(p.startswith(f"{parent}/") for p in self.contents)
+        ):
+            self._nodes.pop(parent, None)
+            self.commit(complete=False)
+            self._remove([join(parent, METADATA)])
+        if self.contents or set(self._under("")) - {METADATA}:
+            self.commit(complete=False)
+        else:
+            self._remove([METADATA])
+
+    def commit(self, *, complete: bool) -> None:
+        """Replace the root file, with `attrs` as they now are."""
+        self.attrs |= {"format_version": FORMAT_VERSION, "pangeo_fi_version": pangeo_fi.__version__}
+        self.attrs["complete"] = complete
+        index = {"kind": "inline", "must_understand": False, "metadata": dict(sorted(self._nodes.items()))}
+        root = _GROUP | {"attributes": self.attrs | {"contents": self.contents}, "consolidated_metadata": index}
+        self._allowed()
+        self.folder.write({METADATA: json.dumps(root).encode()})
+
+    def _withdraw(self, path: str) -> None:
+        self.contents[path] = None
+        self._nodes = {node: meta for node, meta in self._nodes.items() if not _within(node, path)}
+        self.commit(complete=False)
+        self.files |= self.folder.sizes(path)
+        old = [file for file in self.files if _within(file, path) and file != METADATA and not file.startswith(_OWN)]
+        for file in sorted((file for file in old if posixpath.basename(file) == METADATA), key=lambda f: f.count("/")):
+            self._remove([file])  # groups before their arrays, and arrays before their chunks
+        self._remove([file for file in old if file in self.files])
+
+    def _remove(self, files: list[str]) -> None:
+        self.folder.remove(files)
+        for file in files:
+            self.files.pop(file, None)
+
+    def _under(self, path: str) -> list[str]:
+        return [f for f in self.files if _within(f, path) and not f.startswith(_OWN) and not f.endswith(TEMPORARY)]
+
+    def _bytes(self, arrays: list[str]) -> int:
+        chunks = {f"{array}/c" for array in arrays}
+        return sum(size for file, size in self.files.items() if file.rstrip("0123456789/") in chunks)
+
+
+def _within(name: str, path: str) -> bool:
+    return not path or name == path or name.startswith(f"{path}/")
+
+
+def _parents(node: str) -> Iterator[str]:
+    while node := posixpath.dirname(node):
+        yield node
+
+
+@contextlib.contextmanager
+def writing(folder: Folder) -> Iterator[Store]:
+    """The store in `folder`, once no other run is writing to it."""
+    Store(folder)  # not even a claim goes into a place that is somebody else's
+    with lease(folder) as still_held:
+        store = Store(folder, still_held)
+        store._remove([file for file in store.files if file.endswith(TEMPORARY) and not file.startswith(CLAIMS)])
+        yield store
+
+
+def save(
+    result: xr.Dataset | xr.DataTree,
+    url: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+) -> None:
+    """Write a result or a fitted model to a Zarr store, whole or not at all.
+
+    `overwrite` allows replacing what an earlier `save` wrote. Nothing else is ever replaced.
+    """
+    if isinstance(result, xr.DataTree):
+        groups = {node.relative_to(result).removeprefix("."): dataset(node) for node in result.subtree}
+    else:
+        groups = {"": result}
+    with writing(Folder(url, storage_options)) as store:
+        if set(store.contents) - {""}:
+            raise StoreError(f"{store.folder.name} holds a study, and is left alone. Choose another name.")
+        if store.attrs.get("complete"):
+            if not overwrite:
+                raise StoreError(f"{store.folder.name} holds a result. Choose another name, or pass overwrite=True.")
+            groups = {name: ds.compute() for name, ds in groups.items()}  # it may be read from the store it replaces
+        store.attrs = {}
+        store.put("", groups, key="saved")
+        store.commit(complete=True)
+
+
+def open_result(
+    url: str | os.PathLike[str], group: str | None = None, *, storage_options: Mapping[str, Any] | None = None
+) -> xr.Dataset | xr.DataTree:
+    """Open what `save` or a study wrote, after checking that it is whole. Values are read when first used.
+
+    A study opens as a DataTree. A saved Dataset, or one `group` such as ``"importance/stratosphere"``, opens as a
+    Dataset. The finished groups of an interrupted study can be opened one by one.
+    """
+    store = Store(Folder(url, storage_options))
+    name, group = store.folder.name, (group or "").strip("/")
+    if not store.exists:
+        raise StoreError(f"There is no result at {name}.", name)
+    if not group and not store.attrs["complete"]:
+        raise StoreError(f"{name} is not complete: the run that writes it was stopped, or is still going.", name)
+    for path in store.contents:
+        if (_within(path, group) or _within(group, path)) and not store.holds(path):
+            raise StoreError(f"{join(name, path)} has lost some of its data. Run what made it again.", name)
+    groups = [node for node, metadata in store._nodes.items() if metadata["node_type"] == "group"]
+    if group and group not in groups:
+        raise InputError(f"{name}: {unknown('group', group, groups)}")
+    source = zarr_store(store.folder.url, storage_options, read_only=True)
+    options: dict[str, Any] = {"engine": "zarr", "consolidated": True, "zarr_format": 3, "decode_timedelta": False}
+    if group:
+        return dataset(xr.DataTree(xr.open_dataset(source, group=group, **options)))
+    tree = xr.open_datatree(source, **options)
+    del tree.attrs["contents"], tree.attrs["complete"]
+    return tree if groups else dataset(tree)
