@@ -1,0 +1,27 @@
+"""dask-gateway on one machine. The hub starts it as a service, and gives it the environment that is read here."""
+
+import os
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from dask.system import CPU_COUNT
+from distributed.system import MEMORY_LIMIT
+
+c = get_config()  # noqa: F821
+
+c.DaskGateway.log_level = "WARN"
+c.DaskGateway.address = "127.0.0.1:0"
+c.Proxy.address = urlsplit(os.environ["JUPYTERHUB_SERVICE_URL"]).netloc
+c.Proxy.prefix = os.environ["JUPYTERHUB_SERVICE_PREFIX"]
+c.DaskGateway.authenticator_class = "dask_gateway_server.auth.JupyterHubAuthenticator"
+
+backend = "UnsafeLocalBackend" if os.environ["PANGEO_FI_HUB_ACCOUNTS"] == "shared" else "LocalBackend"
+c.DaskGateway.backend_class = f"dask_gateway_server.backends.local.{backend}"
+c.ClusterConfig.scheduler_cmd = [sys.executable, "-m", "dask", "scheduler"]
+c.ClusterConfig.worker_cmd = [sys.executable, "-m", "dask", "worker", "--host", "127.0.0.1"]
+c.ClusterConfig.scheduler_memory = "1 G"
+c.ClusterConfig.cluster_max_cores = CPU_COUNT + 1  # the scheduler counts as one, and uses little of it
+c.ClusterConfig.cluster_max_memory = MEMORY_LIMIT
+
+exec((Path(__file__).parents[1] / "gateway_policy.py").read_text())  # in place, as the Helm chart includes it
