@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,18 +27,26 @@ def gateway_client(settings: Cluster) -> Iterator[Client]:
     with contextlib.ExitStack() as stack:
         address = configured_address() if settings.address in ("auto", "gateway") else settings.address
         with _explained(address):
-            gateway = stack.enter_context(_gateway(address))
+            gateway = _gateway(address)
+            stack.callback(close_gateway, gateway)
             name = settings.name or _submit(gateway, settings.options)
             if not settings.name:
                 stack.callback(gateway.stop_cluster, name)
             elif name not in (running := [cluster.name for cluster in gateway.list_clusters()]):
                 raise unknown("running cluster of yours named", name, running)
-            cluster = stack.enter_context(gateway.connect(name))
-            if isinstance(workers := settings.workers or DEFAULT_WORKERS, int):
-                cluster.scale(workers)
-            elif not settings.name:
-                cluster.adapt(*workers)
+            cluster = gateway.connect(name)
+            stack.callback(close_gateway, cluster.gateway)
+            stack.callback(cluster.close)
+            if not settings.name:
+                _resize(cluster, settings.workers)
         yield stack.enter_context(cluster.get_client())
+
+
+def close_gateway(gateway: Any) -> None:
+    """Close a ``Gateway`` for good. Left as it is, it closes again when collected, and prints a traceback."""
+    with contextlib.suppress(RuntimeError):  # closed already
+        gateway.close()
+    vars(gateway).pop("_loop_runner", None)
 
 
 def _gateway(address: str | None) -> Any:
@@ -65,6 +74,16 @@ def _submit(gateway: Any, chosen: dict[str, Any]) -> str:
             raise unknown("gateway option", name, options)
     options.update(chosen)
     return gateway.submit(options)
+
+
+def _resize(cluster: Any, workers: int | tuple[int, int] | None) -> None:
+    if isinstance(workers, int):
+        cluster.scale(workers)
+    elif workers:
+        cluster.adapt(*workers)
+    else:
+        with warnings.catch_warnings(action="ignore"):  # that the gateway allows fewer, when no number was asked for
+            cluster.adapt(*DEFAULT_WORKERS)
 
 
 @contextlib.contextmanager

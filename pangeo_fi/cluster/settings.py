@@ -61,6 +61,8 @@ class Cluster(Settings):
         """Like `replace`, but another kind of address drops the settings that do not apply to it."""
         kind = _kind(changes.get("address", self.address))
         kept = {name: value for name, value in self if kind in _APPLY_TO.get(name, (kind,))}
+        if kind == "local" and self.kind == "gateway":  # a size that suits a cloud would swamp one machine
+            del kept["workers"]
         return type(self)(**{**kept, **changes})
 
     @pydantic.field_validator("workers", mode="wrap")

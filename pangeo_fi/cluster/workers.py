@@ -38,7 +38,10 @@ def prepare(client: Client, settings: Cluster) -> None:
     if settings.environment:
         client.register_plugin(remote.Environment({name: os.environ[name] for name in settings.environment}))
     if settings.install:
-        client.register_plugin(PipInstall(list(settings.install)))
+        try:
+            client.register_plugin(PipInstall(list(settings.install)))
+        except RuntimeError as error:
+            raise InputError(f"The cluster cannot install its packages: {error}") from error
     if settings.ship:
         files = remote.source_files()
         client.run_on_scheduler(remote.unpack, files)  # the scheduler unpickles each graph

@@ -1,0 +1,92 @@
+"""A dask graph that grows between passes over an array, and can hold results on the workers."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from uuid import uuid4
+
+import dask
+import dask.array as dsa
+import dask.threaded
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+
+from pangeo_fi.cluster.tasks import active_client, call, threads
+
+_FAN_IN = 4
+
+
+class Graph:
+    """Tasks on top of `source`, which is shared and never copied: a pass costs only what it touches.
+
+    Tasks run on the active cluster, unless `where` is "threads" (of this process) or "serial" (inside another task).
+    """
+
+    def __init__(self, source: dict[Any, Any] | None = None, where: str = "cluster") -> None:
+        self.client = active_client() if where == "cluster" else None
+        self._serial = where == "serial"
+        self._source = source or {}
+        self._nodes: dict[Any, Any] = {}
+        self._token = uuid4().hex
+
+    @property
+    def threads(self) -> int:
+        return 1 if self._serial else threads() if self.client else dask.system.CPU_COUNT
+
+    def task(self, function: Callable[..., Any], *args: Any) -> TaskRef:
+        """Stand for ``function(*args)``. Arguments that stand for other tasks are replaced by their values."""
+        key = (f"{function.__name__.strip('_')}-{self._token}", len(self._nodes))
+        self._nodes[key] = Task(key, call, function, *args)
+        return TaskRef(key)
+
+    def constant(self, value: Any) -> TaskRef:
+        """Stand for a value that many tasks need, so that it travels once."""
+        key = (f"constant-{self._token}", len(self._nodes))
+        self._nodes[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def total(self, parts: Iterable[TaskRef], add: Callable[[Any, Any], Any] = operator.add) -> TaskRef:
+        """Stand for the sum of `parts`, added in a fixed order."""
+        level = list(parts)
+        while len(level) > 1:
+            level = [self.task(_total, add, *level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        return level[0]
+
+    def array(self, blocks: np.ndarray, chunks: Any, dtype: Any, sources: Sequence[dsa.Array]) -> dsa.Array:
+        """The lazy array with these blocks, whose tasks refer to the blocks of `sources`."""
+        name = f"{blocks.flat[0].key[0]}-blocks"
+        nodes = dict(self._nodes)
+        for at, block in np.ndenumerate(blocks):
+            nodes[name, *at] = nodes.pop(block.key).substitute({}, key=(name, *at))
+        graph = HighLevelGraph.from_collections(name, nodes, dependencies=sources)
+        return dsa.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+    def needs(self, refs: Sequence[TaskRef]) -> dict[Any, Any]:
+        """The nodes that computing `refs` would touch."""
+        needed, keys = {}, [ref.key for ref in refs]
+        while keys:
+            key = keys.pop()
+            if key not in needed and (node := self._nodes.get(key, self._source.get(key))) is not None:
+                needed[key] = node
+                keys.extend(getattr(node, "dependencies", ()))
+        return needed
+
+    def compute(self, refs: Sequence[TaskRef], hold: Sequence[TaskRef] = ()) -> list[Any]:
+        """The values of `refs`. Those of `hold` stay where they were made, for as long as this graph lives."""
+        keys = [ref.key for ref in (*refs, *hold)]
+        nodes = self.needs([*refs, *hold])
+        if self.client:
+            futures = self.client.get(nodes, keys, sync=False)
+            self._nodes.update(zip(keys[len(refs) :], futures[len(refs) :], strict=True))
+            return self.client.gather(futures[: len(refs)])
+        values = (dask.get if self._serial else dask.threaded.get)(nodes, keys)
+        self._nodes.update(
+            (key, DataNode(key, value)) for key, value in list(zip(keys, values, strict=True))[len(refs) :]
+        )
+        return list(values[: len(refs)])
+
+
+def _total(add: Callable[[Any, Any], Any], *parts: Any) -> Any:
+    return functools.reduce(add, parts)

@@ -1,0 +1,64 @@
+import json
+
+import dask.config
+import psutil
+import pytest
+from distributed import Client
+
+import pangeo_fi as pfi
+from pangeo_fi.cluster.tasks import active_client
+from tests.servers import HOST, free_ports, wait_until
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+def test_a_local_cluster_is_private_and_closed_whatever_happens(error, capsys):
+    with pytest.raises(error), pfi.connect(workers=1, threads=3, memory="700 MB") as client:  # noqa: PT012
+        [worker] = client.scheduler_info()["workers"].values()
+        assert (worker["nthreads"], worker["memory_limit"]) == (3, 700e6)
+        assert active_client() is client
+        assert f"http://{HOST}:" in capsys.readouterr().err
+        [pid] = client.run(lambda: psutil.Process().pid).values()
+        sockets = psutil.Process().net_connections("tcp") + psutil.Process(pid).net_connections("tcp")
+        assert {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN} == {HOST}
+        raise error
+    assert active_client() is None
+    wait_until(lambda: not psutil.pid_exists(pid), "the worker to end", 20)
+
+
+@pytest.mark.parametrize("form", ["address", "cluster", "file", "configuration"])
+def test_a_running_scheduler_is_joined_and_left_running(two_workers, tmp_path, form):
+    address, file = two_workers.scheduler_address, tmp_path / "scheduler.json"
+    file.write_text(json.dumps({"address": address}))
+    given = {"address": address, "cluster": two_workers, "file": file, "configuration": "auto"}[form]
+    with dask.config.set({"scheduler-address": address} if given == "auto" else {}), pfi.connect(given) as client:
+        assert client.scheduler.address == address
+    assert active_client() is None
+    with Client(address) as other:
+        assert len(other.nthreads()) == 2
+
+
+def test_the_active_client_is_used_and_left_open(client):
+    for given in ("auto", None, client):
+        with pfi.connect(given) as used:
+            assert used is client
+    assert client.submit(sum, [1, 2]).result() == 3
+
+
+def test_what_cannot_be_reached_is_named(tmp_path):
+    [port] = free_ports(1)
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        for address, message in [
+            (f"tcp://{HOST}:{port}", "Cannot reach a scheduler"),
+            (f"http://{HOST}:{port}", "Cannot reach a gateway"),
+            (tmp_path / "scheduler.json", "no scheduler file"),
+            ("gateway", "No dask-gateway is configured"),
+        ]:
+            with pytest.raises(pfi.InputError, match=message):
+                pfi.connect(address)
+
+
+def test_a_hubs_token_goes_only_to_its_own_gateway(monkeypatch):
+    monkeypatch.setenv("JUPYTERHUB_API_URL", f"http://{HOST}/hub/api")
+    [port] = free_ports(1)
+    with dask.config.set({"gateway.auth.type": "jupyterhub"}), pytest.raises(pfi.InputError, match="is not sent to"):
+        pfi.connect(f"http://{HOST}:{port}")
