@@ -16,8 +16,9 @@ c.Proxy.address = urlsplit(os.environ["JUPYTERHUB_SERVICE_URL"]).netloc
 c.Proxy.prefix = os.environ["JUPYTERHUB_SERVICE_PREFIX"]
 c.DaskGateway.authenticator_class = "dask_gateway_server.auth.JupyterHubAuthenticator"
 
-backend = "UnsafeLocalBackend" if os.environ["PANGEO_FI_HUB_ACCOUNTS"] == "shared" else "LocalBackend"
-c.DaskGateway.backend_class = f"dask_gateway_server.backends.local.{backend}"
+# Clusters run under the operator's account. Do not switch to LocalBackend, which runs as root: in release 2026.3.0 it
+# makes the user who starts a cluster the owner of "/".
+c.DaskGateway.backend_class = "dask_gateway_server.backends.local.UnsafeLocalBackend"
 c.ClusterConfig.scheduler_cmd = [sys.executable, "-m", "dask", "scheduler"]
 c.ClusterConfig.worker_cmd = [sys.executable, "-m", "dask", "worker", "--host", "127.0.0.1"]
 c.ClusterConfig.scheduler_memory = "1 G"

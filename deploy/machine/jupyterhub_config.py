@@ -41,10 +41,9 @@ c.JupyterHub.authenticator_class = PasswordFiles
 c.Authenticator.allowed_users = set(json.loads(os.environ["PANGEO_FI_HUB_USERS"]))
 c.Authenticator.allow_existing_users = False
 
-if os.environ["PANGEO_FI_HUB_ACCOUNTS"] == "shared":
-    c.JupyterHub.spawner_class = "simple"
-    c.SimpleLocalProcessSpawner.home_dir_template = str(Path.cwd() / "home" / "{username}")
-    c.Spawner.args = ["--allow-root"] if os.geteuid() == 0 else []
+c.JupyterHub.spawner_class = "simple"
+c.SimpleLocalProcessSpawner.home_dir_template = str(Path.cwd() / "home" / "{username}")
+c.Spawner.args = ["--allow-root"] if os.geteuid() == 0 else []
 c.Spawner.cmd = [str(HERE.parent / "singleuser.sh")]
 c.Spawner.default_url = "/lab/tree/pangeo-fi/notebooks"
 c.Spawner.http_timeout = 120
@@ -60,7 +59,7 @@ c.JupyterHub.services = [
         "name": "dask-gateway",
         "url": f"http://{HOST}:{gateway}",
         "command": ["dask-gateway-server", "--config", str(HERE / "gateway_config.py")],
-        "environment": {name: os.environ[name] for name in ("PATH", "PANGEO_FI_HUB_ACCOUNTS")},
+        "environment": {"PATH": os.environ["PATH"]},
         "display": False,
     },
     {"name": "culler", "command": [sys.executable, "-m", "jupyterhub_idle_culler", f"--timeout={IDLE_SECONDS}"]},

@@ -4,7 +4,6 @@ import contextlib
 import getpass
 import json
 import os
-import pwd
 import re
 import secrets
 import shutil
@@ -26,24 +25,18 @@ import click
     default=Path.home() / ".pangeo-fi-hub",
     help="The folder for passwords, secrets and the hub's database. [default: ~/.pangeo-fi-hub]",
 )
-@click.option("--share-account", is_flag=True, help="Run every user as you. They can then read each other's files.")
+@click.option("--share-account", is_flag=True, help="Allow several users, who all run under your Unix account.")
 def start(users: tuple[str, ...], port: int, state: Path, share_account: bool) -> None:
-    me = getpass.getuser().lower()
-    users = tuple(user.lower() for user in users) or (me,)
-    shared = share_account or users == (me,)
+    users = tuple(user.lower() for user in users or [getpass.getuser()])
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    require_users(users, shared)
+    require_users(users, share_account)
     require_machine(port)
 
     private_folder(state)
     click.echo(f"Log in at http://127.0.0.1:{port}/")
     for user in users:
         click.echo(f"  as {user}, with the password in {password_file(state, user)}")
-    os.environ.update(
-        PANGEO_FI_HUB_PORT=str(port),
-        PANGEO_FI_HUB_USERS=json.dumps(users),
-        PANGEO_FI_HUB_ACCOUNTS="shared" if shared else "own",
-    )
+    os.environ.update(PANGEO_FI_HUB_PORT=str(port), PANGEO_FI_HUB_USERS=json.dumps(users))
     sys.exit(run_hub(state))
 
 
@@ -62,20 +55,15 @@ def run_hub(state: Path) -> int:
     return hub.returncode
 
 
-def require_users(users: tuple[str, ...], shared: bool) -> None:
+def require_users(users: tuple[str, ...], share_account: bool) -> None:
     for user in users:
         if not re.fullmatch(r"\w[\w.-]*", user):
             raise click.UsageError(f"{user!r} cannot be a user's name: use letters, digits, '.', '_' and '-'.")
-    if shared:
-        return
-    otherwise = "If the users trust each other with your account, add --share-account."
-    if os.geteuid() != 0:
-        raise click.UsageError(f"Only root can run each user under their own Unix account. {otherwise}")
-    for user in users:
-        try:
-            pwd.getpwnam(user)
-        except KeyError:
-            raise click.UsageError(f"There is no Unix account {user!r}: create it first. {otherwise}") from None
+    if len(users) > 1 and not share_account:
+        raise click.UsageError(
+            "Every user runs under your Unix account, and so can read your files and each other's. If you trust them "
+            "with that, add --share-account. To keep users apart, use deploy/kubernetes."
+        )
 
 
 def require_machine(port: int) -> None:

@@ -114,7 +114,7 @@ def _join(settings: Cluster) -> "Client":
 
 
 @contextlib.contextmanager
-def _borrow(handed: Any) -> Iterator["Client"]:
+def _borrow(handed: Any) -> Iterator["Client | None"]:
     from distributed import Client
 
     cluster = (handed.cluster or handed.scheduler.address) if isinstance(handed, Client) else handed

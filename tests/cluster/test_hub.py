@@ -168,7 +168,7 @@ def test_a_cluster_is_shut_down_with_its_script(hub, gateway, outside, ending):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["no-such-account", "nor-this"], "--share-account"), (["../ada", "--share-account"], "cannot be a user's name")],
+    [(["ada", "grace"], "--share-account"), (["../ada", "--share-account"], "cannot be a user's name")],
 )
 def test_start_refuses_users_that_it_cannot_keep_apart(tmp_path, arguments, message):
     refused = subprocess.run([*START, *arguments, f"--state={tmp_path}/state"], capture_output=True, text=True)
