@@ -10,6 +10,7 @@ import dask.config
 from distributed import Client
 
 from pangeo_fi.cluster.settings import Cluster
+from pangeo_fi.cluster.workers import expect_workers
 from pangeo_fi.errors import InputError, unknown
 
 DEFAULT_WORKERS = (1, 8)
@@ -39,7 +40,10 @@ def gateway_client(settings: Cluster) -> Iterator[Client]:
             stack.callback(cluster.close)
             if not settings.name:
                 _resize(cluster, settings.workers)
-        yield stack.enter_context(cluster.get_client())
+        client = stack.enter_context(cluster.get_client())
+        if not settings.name:
+            expect_workers(client, settings.workers or DEFAULT_WORKERS)
+        yield client
 
 
 def close_gateway(gateway: Any) -> None:

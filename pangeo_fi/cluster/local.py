@@ -2,14 +2,38 @@
 
 import contextlib
 import socket
+import sys
 from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from typing import Any
 
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Nanny
 
 from pangeo_fi.cluster.settings import Cluster
+from pangeo_fi.cluster.workers import expect_workers
 
 DASHBOARD_PORT = 8787
+
+
+class _Nanny(Nanny):
+    """Starts its worker without running the user's script again, so a script needs no ``__main__`` guard."""
+
+    _starting = 0
+    _spec: ModuleSpec | None = None
+
+    async def instantiate(self) -> Any:
+        script = sys.modules["__main__"]
+        if not _Nanny._starting:
+            _Nanny._spec = getattr(script, "__spec__", None)
+            script.__spec__ = ModuleSpec("__main__", None)  # the one name that multiprocessing does not import
+        _Nanny._starting += 1
+        try:
+            return await super().instantiate()
+        finally:
+            _Nanny._starting -= 1
+            if not _Nanny._starting:
+                script.__spec__ = _Nanny._spec
 
 
 @contextlib.contextmanager
@@ -21,12 +45,14 @@ def local_client(settings: Cluster) -> Iterator[Client]:
         n_workers=fewest,
         threads_per_worker=settings.threads or max(CPU_COUNT // most, 1),
         memory_limit=settings.memory or 1 / most,
+        worker_class=_Nanny,
         host="127.0.0.1",
         dashboard_address=f"127.0.0.1:{_dashboard_port()}",
     ) as cluster:
         if fewest < most:
             cluster.adapt(minimum=fewest, maximum=most)
         with Client(cluster) as client:
+            expect_workers(client, workers)
             yield client
 
 

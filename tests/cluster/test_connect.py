@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import dask.config
 import psutil
@@ -6,7 +8,7 @@ import pytest
 from distributed import Client
 
 import pangeo_fi as pfi
-from pangeo_fi.cluster.tasks import active_client
+from pangeo_fi.cluster.tasks import active_client, stream
 from tests.servers import HOST, free_ports, wait_until
 
 
@@ -23,6 +25,25 @@ def test_a_local_cluster_is_private_and_closed_whatever_happens(error, capsys):
         raise error
     assert active_client() is None
     wait_until(lambda: not psutil.pid_exists(pid), "the worker to end", 20)
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    lines = ["import pangeo_fi as pfi", "print('once')", "def double(n): return 2 * n"]
+    lines += ["with pfi.connect(workers=2) as client: print(client.submit(double, 2).result(), __spec__)"]
+    (tmp_path / "script.py").write_text("\n".join(lines))
+    assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True, timeout=120) == "once\n4 None\n"
+
+
+def test_enough_work_is_sent_to_grow_an_adaptive_cluster():
+    with pfi.connect("local", workers=(1, 3), threads=1) as client:
+        started = []
+
+        def run(number):
+            started.append(number)
+            wait_until(lambda: len(started) >= 3, "three runs in flight", 10)
+            return client.submit(abs, number).result()
+
+        assert list(stream(run, range(3))) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("form", ["address", "cluster", "file", "configuration"])
