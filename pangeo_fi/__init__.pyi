@@ -9,8 +9,11 @@ from .analyses.skill import cross_validate as cross_validate
 from .analyses.skill import hold_out as hold_out
 from .analyses.tuning import best as best
 from .analyses.tuning import tune as tune
+from .analyses.year_comparison import compare_maps as compare_maps
+from .analyses.year_maps import unit_maps as unit_maps
 from .analyses.year_maps import year_maps as year_maps
-from .analyses.years import YearNetwork as YearNetwork
+from .analyses.year_network import YearNetwork as YearNetwork
+from .analyses.year_skill import cross_validate_years as cross_validate_years
 from .analyses.years import fit_years as fit_years
 from .analyses.years import predict_years as predict_years
 from .cluster.connect import connect as connect
@@ -26,6 +29,7 @@ from .data.simulated import noise_like as noise_like
 from .data.simulated import simulate_e3sm as simulate_e3sm
 from .data.simulated import simulate_hswv as simulate_hswv
 from .data.simulated_models import simulate_models as simulate_models
+from .data.tables import open_series as open_series
 from .errors import InputError as InputError
 from .errors import StoreError as StoreError
 from .features.annual import annual_means as annual_means
@@ -33,6 +37,7 @@ from .features.anomalies import anomalies as anomalies
 from .features.eofs import eofs as eofs
 from .features.reductions import Reductions as Reductions
 from .models.alopex import alopex as alopex
+from .models.scg import scg as scg
 from .study.run import run_study as run_study
 from .study.store import open_result as open_result
 from .study.store import save as save

@@ -10,8 +10,11 @@ import dask
 import dask.array as dsa
 import dask.threaded
 import numpy as np
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, Task, TaskRef
+from dask.tokenize import tokenize
+from dask.utils import key_split
 
 from pangeo_fi.cluster.tasks import active_client, call, threads
 
@@ -35,9 +38,9 @@ class Graph:
     def threads(self) -> int:
         return 1 if self._serial else threads() if self.client else dask.system.CPU_COUNT
 
-    def task(self, function: Callable[..., Any], *args: Any) -> TaskRef:
+    def task(self, function: Callable[..., Any], *args: Any, name: str = "") -> TaskRef:
         """Stand for ``function(*args)``. Arguments that stand for other tasks are replaced by their values."""
-        key = (f"{function.__name__.strip('_')}-{self._token}", len(self._nodes))
+        key = (f"{(name or function.__name__).strip('_')}-{self._token}", len(self._nodes))
         self._nodes[key] = Task(key, call, function, *args)
         return TaskRef(key)
 
@@ -86,6 +89,37 @@ class Graph:
             (key, DataNode(key, value)) for key, value in list(zip(keys, values, strict=True))[len(refs) :]
         )
         return list(values[: len(refs)])
+
+    def forget(self, refs: Sequence[TaskRef]) -> None:
+        """Let go of values that were held and that no later task will need."""
+        for ref in refs:
+            self._nodes[ref.key] = None
+
+
+def tasks_of(array: dsa.Array) -> dict[Any, Any]:
+    """The optimized graph of an array, by key."""
+    return dict(array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__()))
+
+
+def twin(array: dsa.Array) -> dsa.Array:
+    """The same array from tasks of its own, so that computing both reads the source twice and holds nothing.
+
+    dask's own `clone` leaves the references inside rechunking tasks as they were.
+    """
+    tasks, token = tasks_of(array), uuid4().hex
+    renamed = functools.cache(lambda name: f"{key_split(name)}-{tokenize(name, token)}")
+    keys = {
+        key: (renamed(key[0]), *key[1:]) if isinstance(key, tuple) else renamed(key)
+        for key, node in tasks.items()
+        if isinstance(node, Task | Alias)
+    }
+    name, nodes = renamed(array.name), {key: node for key, node in tasks.items() if key not in keys}
+    nodes.update(((name, *key[1:]), Alias((name, *key[1:]), key)) for key in flatten(array.__dask_keys__()))
+    for key, new in keys.items():
+        node, moved = tasks[key], {needed: keys.get(needed, needed) for needed in tasks[key].dependencies}
+        nodes[new] = Alias(new, moved[node.target]) if isinstance(node, Alias) else node.substitute(moved, new)
+    graph = HighLevelGraph.from_collections(name, nodes, dependencies=[array])  # which keeps its futures alive
+    return dsa.Array(graph, name, array.chunks, meta=array._meta)
 
 
 def _total(add: Callable[[Any, Any], Any], *parts: Any) -> Any:

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import random
 import sys
 import threading
 from collections import deque
@@ -10,8 +12,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
+import dask
 import threadpoolctl
 from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -21,7 +25,15 @@ R = TypeVar("R")
 
 
 def active_client() -> "Client | None":
-    """The dask client that work goes to, if there is one."""
+    """The dask client that work goes to, if there is one, once its workers are known to have this package."""
+    if client := default_client_or_none():
+        from pangeo_fi.cluster.workers import require_same_package
+
+        require_same_package(client)
+    return client
+
+
+def default_client_or_none() -> "Client | None":
     if "distributed" not in sys.modules:  # it is slow to import, and no client exists without it
         return None
     from distributed import default_client
@@ -43,6 +55,12 @@ def worker_memory() -> int | None:
     client = active_client()
     workers = [] if client is None else client.scheduler_info(n_workers=-1)["workers"].values()
     return min((w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]), default=None)
+
+
+def memory_budget() -> int:
+    """The bytes of a field that one reduction may hold at once. Larger fields are read again for each pass."""
+    chosen = dask.config.get("pangeo-fi.memory-budget", None)
+    return parse_bytes(chosen) if chosen else (worker_memory() or 2**31) // 4
 
 
 class _OneBlasThread(contextlib.ContextDecorator):
@@ -83,6 +101,9 @@ def stream(function: Callable[[T], R], items: Iterable[T], width: int | None = N
 
     `function` may itself send work to the cluster: this is how runs pass through it a few at a time.
     """
+    if isinstance(items, Sequence) and len(items) == 1:
+        yield function(items[0])
+        return
     width = width or threads() + (active_client() is not None)  # one more, to cover the round trips
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(width, thread_name_prefix="pangeo-fi")
@@ -97,16 +118,32 @@ def stream(function: Callable[[T], R], items: Iterable[T], width: int | None = N
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def map_tasks(function: Callable[..., R], jobs: Sequence[tuple[Any, ...]], shared: Any) -> list[R]:
-    """``[function(shared, *job) for job in jobs]``, each as a future. `shared` goes to the cluster once."""
-    client = active_client()
+def map_tasks(
+    function: Callable[..., R],
+    jobs: Sequence[tuple[Any, ...]],
+    shared: Any,
+    prepare: Callable[[Any], Any] | None = None,
+) -> list[R]:
+    """``[function(prepare(shared), *job) for job in jobs]``, each as a future. `shared` goes to the cluster once."""
+    client, prepare = active_client(), prepare or _identity
     if client is None:
         with one_blas_thread:
-            return list(stream(lambda job: function(shared, *job), jobs))
+            prepared = prepare(shared)
+            return list(stream(lambda job: function(prepared, *job), jobs))
     # A task's result, unlike scattered data, is made again when its worker dies.
-    handle = client.submit(functools.partial(_identity, shared), pure=False)
-    name = function.__name__.strip("_")
-    return client.gather([client.submit(call, function, handle, *job, key=f"{name}-{uuid4().hex}") for job in jobs])
+    handle = client.submit(functools.partial(call, prepare, shared), key=f"shared-{uuid4().hex}")
+    name, token = function.__name__.strip("_"), uuid4().hex
+    workers = list(client.nthreads())
+    random.shuffle(workers)
+    # The scheduler leaves a few tasks with the worker that holds their input, so the first are dealt out.
+    hints = itertools.chain(
+        ({"workers": [worker], "allow_other_workers": True} for worker in workers), itertools.repeat({})
+    )
+    futures = [
+        client.submit(call, function, handle, *job, key=(f"{name}-{token}", number), **hint)
+        for number, (job, hint) in enumerate(zip(jobs, hints, strict=False))
+    ]
+    return client.gather(futures)
 
 
 def _identity(value: T) -> T:

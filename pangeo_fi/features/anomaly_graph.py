@@ -1,0 +1,147 @@
+"""The tasks behind lazy anomalies: the moments of each block, merged in a tree, then removed from each block.
+
+Arrays are over (time, *runs, *space). xarray's `groupby` arithmetic gives the same numbers at several times the cost.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import dask.array as dsa
+import numpy as np
+import xarray as xr
+from dask.task_spec import TaskRef
+
+from pangeo_fi.cluster.graph import Graph, twin
+from pangeo_fi.cluster.tasks import memory_budget
+from pangeo_fi.features import climatology
+from pangeo_fi.features.fields import in_memory, precision, time_dim
+
+UNUSED = -1
+"""The season of a time that the climatology leaves out."""
+SCALES = climatology.scales.__name__
+"""The name of the tasks that hold a climatology. Whoever reads the anomalies more than once keeps these."""
+
+_BLOCK_BYTES = 2**25
+
+
+def blocks(field: xr.DataArray, order: Sequence[str]) -> dsa.Array:
+    """The field over (time, *order), with short chunks joined so that a task is worth its overhead."""
+    dims = (time_dim(field), *order)
+    if in_memory(field):
+        values = field.variable.set_dims(dims).values
+        strips = dsa.core.normalize_chunks((-1, *["auto"] * len(order)), values.shape, _BLOCK_BYTES // 4, values.dtype)
+        return dsa.from_array(values, strips, name=False)
+    lazy = (field if field.chunks else field.chunk("auto")).variable.set_dims(dims).data
+    steps = min(_BLOCK_BYTES, memory_budget() // 8) // (lazy.itemsize * math.prod(lazy.chunksize[1:]))
+    if lazy.chunksize[0] == 1 and steps < 24:  # large single times stay single, and their seasons go separately
+        return lazy
+    return lazy.rechunk({0: tuple(map(sum, batches(lazy.chunks[0], steps)))}, method="tasks")
+
+
+def batches(lengths: Sequence[int], limit: int) -> list[list[int]]:
+    """Consecutive lengths, gathered while their sum stays within `limit`."""
+    gathered: list[list[int]] = []
+    total = 0
+    for length in lengths:
+        if not gathered or total + length > limit:
+            gathered.append([])
+            total = 0
+        gathered[-1].append(length)
+        total += length
+    return gathered
+
+
+def anomaly_array(
+    values: dsa.Array,
+    season: np.ndarray,
+    own_season: np.ndarray,
+    baseline: dsa.Array,
+    baseline_season: np.ndarray,
+    runs: int,
+    standardize: bool,
+) -> dsa.Array:
+    """The anomalies of `values`, whose times lie in `season`, counted from 0.
+
+    `baseline` may be `values` itself, or have length 1 along some of the `runs` axes. `own_season` marks the times that
+    give the run's own spread.
+    """
+    # The climatology needs every time. Reading a large run twice saves holding all of it until that is done.
+    large = values.nbytes // math.prod(values.shape[1 : 1 + runs]) > memory_budget()
+    own = twin(values) if large else values
+    if baseline is values:
+        baseline = own
+    else:
+        baseline = baseline.rechunk(
+            {axis: values.chunks[axis] for axis in range(1, values.ndim) if baseline.shape[axis] > 1}
+        )
+        baseline = twin(baseline) if large else baseline  # it may come from the same store
+    fallback = standardize and not (baseline is own and np.array_equal(baseline_season, own_season))
+
+    # With one time per chunk the seasons go separately, which needs a twelfth of the memory.
+    apart = values.chunksize[0] == baseline.chunksize[0] == 1
+    families = np.arange(season.max() + 1).reshape((-1, 1) if apart else (1, -1))
+    graph = Graph(where="serial")
+    sources = [_Moments(graph, baseline, baseline_season, families, runs)]
+    if fallback:
+        sources.append(_Moments(graph, own, own_season, families, runs))
+
+    result = np.empty(values.numblocks, object)
+    by_block = _split(season, values)
+    for cells in np.ndindex(values.numblocks[1:]):
+        sizes = [source.size(cells[:runs]) for source in sources] if standardize else []
+        scales = [
+            graph.task(
+                climatology.scales,
+                sources[0].of(cells, family),
+                sources[1].of(cells, family) if fallback else None,
+                values.dtype,
+                *sizes,
+            )
+            for family in range(len(families))
+        ]
+        for at, seasons in enumerate(by_block):
+            family = seasons[0] if apart else 0
+            block = TaskRef((values.name, at, *cells))
+            result[at, *cells] = graph.task(climatology.remove, block, seasons - family, scales[family])
+    return graph.array(result, values.chunks, precision(values.dtype), [values, own, baseline])
+
+
+class _Moments:
+    """The tasks that sum up one array. Each is made once, however many runs the array serves."""
+
+    def __init__(self, graph: Graph, array: dsa.Array, season: np.ndarray, families: np.ndarray, runs: int) -> None:
+        self._graph, self._array, self._families, self._runs = graph, array, families, runs
+        self._seasons = _split(season, array)
+        self._blocks = [
+            [at for at, s in enumerate(self._seasons) if set(s) & set(family)] or [0] for family in families
+        ]
+        self._of, self._size = functools.cache(self._make_moments), functools.cache(self._make_size)
+
+    def of(self, cells: tuple[int, ...], family: int) -> TaskRef:
+        return self._of(self._broadcast(cells), family)
+
+    def size(self, run: tuple[int, ...]) -> TaskRef:
+        return self._size(self._broadcast(run))
+
+    def _broadcast(self, index: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(at % count for at, count in zip(index, self._array.numblocks[1:], strict=False))
+
+    def _make_moments(self, cells: tuple[int, ...], family: int) -> TaskRef:
+        name, seasons = self._array.name, self._families[family]
+        parts = [
+            self._graph.task(climatology.moments, TaskRef((name, at, *cells)), self._seasons[at], seasons)
+            for at in self._blocks[family]
+        ]
+        return self._graph.total(parts, climatology.merge)
+
+    def _make_size(self, run: tuple[int, ...]) -> TaskRef:
+        return self._graph.total(
+            self._graph.task(climatology.size, self.of(run + space, family), self._runs)
+            for space in np.ndindex(self._array.numblocks[1 + self._runs :])
+            for family in range(len(self._families))
+        )
+
+
+def _split(season: np.ndarray, array: dsa.Array) -> list[np.ndarray]:
+    return np.split(season, np.cumsum(array.chunks[0])[:-1])

@@ -1,0 +1,50 @@
+"""The weights of a field's cells, as a plain array over its space dimensions."""
+
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+
+from pangeo_fi.data.grid import cell_area, space_dims
+from pangeo_fi.errors import InputError
+from pangeo_fi.features.fields import on_grid_of
+
+Weights = Literal["area"] | xr.DataArray | None
+
+
+def cell_weights(field: xr.DataArray, weights: Weights) -> np.ndarray:
+    """Weights of at most 1. Axes along which they do not vary have length 1, so that they are cheap to send."""
+    space = space_dims(field)
+    if not (weights is None or isinstance(weights, xr.DataArray) or (isinstance(weights, str) and weights == "area")):
+        raise InputError(f"Weights are 'area', None or a DataArray, not {weights!r:.60}.")
+    if weights is None or not space:
+        return np.ones((1,) * len(space))
+    values = over_space(
+        field, weights if isinstance(weights, xr.DataArray) else cell_area(field), "The array of weights"
+    )
+    values = np.where(np.isnan(values), 0.0, values)
+    if (values < 0).any() or not np.isfinite(values).all() or not values.any():
+        raise InputError(
+            f"The weights of {field.name or 'the field'} run from {values.min():g} to {values.max():g}. They must be "
+            "finite, none below zero, and some above."
+        )
+    return values / values.max()
+
+
+def over_space(field: xr.DataArray, other: xr.DataArray, what: str) -> np.ndarray:
+    """The values of `other` over the field's space dimensions, in compact form."""
+    space = space_dims(field)
+    if extra := [dim for dim in other.dims if dim not in space]:
+        raise InputError(
+            f"{what} has the dimension {extra[0]!r}, but the cells of {field.name or 'the field'} span {space}."
+        )
+    return compact(on_grid_of(field, other, what).variable.set_dims(space).values)
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """The same array under broadcasting, with every axis along which it is constant cut to length 1."""
+    for axis in reversed(range(values.ndim)):
+        first = values.take([0], axis)
+        if np.allclose(values, first, rtol=1e-13, atol=0) if values.dtype.kind == "f" else (values == first).all():
+            values = first
+    return values
