@@ -1,6 +1,7 @@
 """The Zarr store behind every read and write: the fastest client for its URL, retries, and a check for lost chunks."""
 
 import asyncio
+import atexit
 import builtins
 import functools
 import itertools
@@ -11,6 +12,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import zarr.api.asynchronous
+import zarr.core.sync
 from zarr.abc.store import ByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, ObjectStore
@@ -41,15 +43,16 @@ class GuardedStore(Store):
         super().__init__(read_only=read_only)
         self._url = locations.absolute(url)
         self._options = locations.options_for(url, storage_options)
-        self._strict = strict and not (storage_options or {}).get("sparse")
+        self._strict, self._sparse = strict, bool((storage_options or {}).get("sparse"))
         self._store, self._prefix = _connect(self._url, self._options, read_only)
+        self._arrays: dict[str, Any] = {}
         self._listed: dict[str, frozenset[str]] = {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, GuardedStore) and self.__reduce__() == other.__reduce__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._url, self._options, self.read_only, self._strict)
+        return type(self), (self._url, {**self._options, "sparse": self._sparse}, self.read_only, self._strict)
 
     def __repr__(self) -> str:
         return locations.redact(self._url, self._options)
@@ -57,7 +60,7 @@ class GuardedStore(Store):
     __str__ = __repr__
 
     def with_read_only(self, read_only: bool = False) -> Self:
-        return type(self)(self._url, self._options, read_only, self._strict)
+        return type(self)(self._url, {**self._options, "sparse": self._sparse}, read_only, self._strict)
 
     async def _retrying(self, request: Callable[..., Awaitable[T]], *args: Any) -> T:
         for attempt in itertools.count():
@@ -71,20 +74,35 @@ class GuardedStore(Store):
 
     async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
         value = await self._retrying(self._store.get, self._prefix + key, prototype, byte_range)
-        if value is None and self._strict and (chunk := _CHUNK_KEY.fullmatch(key)):
-            index = tuple(map(int, re.findall(r"\d+", chunk["index"] or "")))
-            if not await self._left_out_on_purpose(chunk["array"], index):
-                raise StoreError(
-                    f"The chunk {key} of {chunk['array']!r} is missing from {self}. If the store is incomplete, copy "
-                    "it again. If its writer left out chunks that hold nothing but the fill value, write it again "
-                    "with write_empty_chunks=True, or set sparse=true in storage_options.",
-                    str(self),
-                )
+        if not (self._strict and (chunk := _CHUNK_KEY.fullmatch(key))):
+            return value
+        path, index = chunk["array"], tuple(map(int, re.findall(r"\d+", chunk["index"] or "")))
+        if value is None and not (self._sparse or await self._left_out_on_purpose(path, index)):
+            raise StoreError(
+                f"The chunk {key} of {path!r} is missing from {self}. If the store is incomplete, copy it again. If "
+                "its writer left out chunks that hold nothing but the fill value, set sparse=true in storage_options.",
+                str(self),
+            )
+        if value is not None and byte_range is None and await self._truncated_blosc(path, value):
+            raise StoreError(f"The chunk {key} of {path!r} in {self} is truncated. Copy the store again.", str(self))
         return value
+
+    async def _array(self, path: str) -> Any:
+        if path not in self._arrays:
+            self._arrays[path] = await zarr.api.asynchronous.open_array(store=self, path=path, mode="r")
+        return self._arrays[path]
+
+    async def _truncated_blosc(self, path: str, chunk: Buffer) -> bool:
+        """Blosc, which CMIP6 uses, reads on past the end of a short chunk. Its header says how long that should be."""
+        header = chunk.as_numpy_array()[:16].tobytes()
+        if header[:1] != b"\x02" or int.from_bytes(header[12:], "little") <= len(chunk):
+            return False
+        array = await self._array(path)
+        return array.shards is None and "blosc" in repr(array.compressors[-1:]).lower()
 
     async def _left_out_on_purpose(self, path: str, index: tuple[int, ...]) -> bool:
         """Writers skip chunks that hold only the fill value. Believe that only where no loss looks the same."""
-        array = await zarr.api.asynchronous.open_array(store=self, path=path, mode="r")
+        array = await self._array(path)
         dims = [*(getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS") or [])]
         chunks = array.shards or array.chunks
         if math.prod(map(min, chunks, array.shape)) == 1 and not any(index):
@@ -172,3 +190,17 @@ def _bucket(name: str, **config: Any) -> Any:
     plain = str(config.get("endpoint")).startswith("http://")
     client: Any = {"allow_http": plain, "timeout": "10m", "read_timeout": "1m"}
     return S3Store(name, client_options=client, retry_config={"max_retries": 0}, **config)
+
+
+@atexit.register
+def _cancel_requests() -> None:
+    """When a chunk fails, zarr leaves the requests for its neighbours running, each to print a traceback at exit."""
+
+    async def cancel() -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+    if zarr.core.sync.loop[0] is not None:
+        zarr.core.sync.sync(cancel(), timeout=5)

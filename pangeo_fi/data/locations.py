@@ -22,6 +22,9 @@ T = TypeVar("T")
 PUBLIC = ("gs://cmip6/",)
 """Buckets that are read anonymously unless told otherwise."""
 
+AT_ONCE = 32
+"""How many stores are opened at a time. Nearly all of that time is spent waiting."""
+
 PAUSES = (0.05, 0.2, 0.5, 1.0, 2.0)
 """The seconds before each new try of a request whose fault may pass."""
 
@@ -138,7 +141,7 @@ def failure(error: Exception, url: Location, storage_options: Options = None) ->
     """The error to show for a fault at `url`. Raise it ``from None``: the client's own may hold credentials."""
     if isinstance(error, InputError):
         return error
-    where = redact(url, storage_options)
+    where = redact(absolute(url), storage_options)
     detail = redact(error, options_for(url, storage_options)).strip().partition("\n")[0][:300]
     if _status(error) == 404:
         return StoreError(f"{where} does not exist. Check the path, or the catalog row that names it.", where)
