@@ -15,7 +15,7 @@ _NAMES = {
 }
 _UNITS = {"latitude": re.compile(r"degrees?_?(north|N)"), "longitude": re.compile(r"degrees?_?(east|E)")}
 _AREA = re.compile(r"cell_area(_.+)?|area|areacell[aor]?|tarea", re.IGNORECASE)
-_CELLS = re.compile(r"region|ncol|ncells|cells?|lndgrid|station|site|location|[xyij]|[rn]?(lat|lon)", re.IGNORECASE)
+_CELLS = re.compile(r"ncol|ncells|cells?|lndgrid|station|site|location|[xyij]|[rn]?(lat|lon)", re.IGNORECASE)
 _VERTICAL = re.compile(
     r"[aiop]?lev(el)?s?\d*|pres(sure)?(_level)?|isobaric\w*|model_level\w*|depth\w?|height|alt(itude)?|z(_[tw])?",
     re.IGNORECASE,
@@ -43,7 +43,7 @@ def is_area(name: Hashable, variable: xr.Variable) -> bool:
 
 
 def axis_name(da: xr.DataArray | xr.Dataset, axis: str) -> str | None:
-    """The name of the "latitude" or "longitude" coordinate. Of several, the one the field names or has as a dimension."""
+    """The name of the "latitude" or "longitude" coordinate. Of several, a dimension or the one the field names."""
     coords = da.coords.variables
     found = [str(name) for name, coord in coords.items() if coord.ndim and is_axis(name, coord, axis)]
     named = str(da.encoding.get("coordinates") or da.attrs.get("coordinates", "")).split()
@@ -68,8 +68,12 @@ def space_dims(da: xr.DataArray) -> tuple[str, ...]:
     return tuple(
         str(dim)
         for dim in da.dims
-        if dim in spanned or dim == "region" or (len(located) < 2 and _is_horizontal(dim, coords.get(dim)))
+        if dim in spanned or _is_region(dim) or (len(located) < 2 and _is_horizontal(dim, coords.get(dim)))
     )
+
+
+def _is_region(dim: Hashable) -> bool:
+    return str(dim).partition("_")[0] == "region"
 
 
 def _is_horizontal(dim: Hashable, coord: xr.Variable | None) -> bool:
@@ -113,7 +117,7 @@ def cell_area(da: xr.DataArray) -> xr.DataArray:
 
 def _area_from_spacing(da: xr.DataArray, dims: tuple[str, ...]) -> xr.Variable:
     lat, lon = (da.coords.variables.get(axis_name(da, axis)) for axis in _NAMES)
-    if lat is None or "region" in dims:
+    if lat is None or any(map(_is_region, dims)):
         return xr.Variable((), 1.0)
     if lon is None or lat.dims != lon.dims:
         if lat.ndim > 1:

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import cftime
 import numpy as np
-import xarray as xr
 
 from pangeo_fi.errors import InputError
 
@@ -136,40 +135,49 @@ def from_seconds(elapsed: np.ndarray, calendar: str) -> np.ndarray:
 
 def period_starts(time: Any, step: Frequency, calendar: str) -> np.ndarray:
     """The one stamp that stands for each period: the start of its year, month or day. Shorter steps keep theirs."""
+    if isinstance(step, str) and step == "year":
+        ordered, place = np.unique(time, return_inverse=True)
+        return month_starts(12 * periods(ordered, step)[place], calendar)
     if isinstance(step, str):
-        return month_starts(12 * periods(time, step) if step == "year" else months(time), calendar)
+        return month_starts(months(time), calendar)
     elapsed = seconds(time)
     return from_seconds(elapsed if step % np.timedelta64(1, "D") else elapsed // DAY * DAY, calendar)
 
 
-def standard_time(ds: xr.Dataset) -> xr.Dataset:
-    """Stamp each period at its start. Time bounds, where there are any, say which period a stamp belongs to."""
-    if "time" not in ds.dims or not ds.sizes["time"]:
-        return ds
-    stamps = ds["time"].values
-    months(stamps[:1])  # raises unless they are dates
-    name = bounds_name(ds)
-    own, step = calendar(stamps), None
-    if name:
-        start, end = np.sort(seconds(ds[name].transpose("time", ...).values).reshape(-1, 2)).T
-        days = (end - start) / DAY
-        if days.min() > 0:
-            stamps = from_seconds(start if days.max() < 27 else (start + end) // 2, own)
-            typical = np.median(days)
-            step = "month" if 27 <= typical <= 31 else "year" if 330 <= typical <= 366 and len(days) == 1 else None
-        ds = ds.drop_vars(name)
-    if step is None and (stamps.dtype.kind in "iu" or (stamps != stamps[0]).any()):
-        step = frequency(stamps)
-    if step is not None:  # a lone stamp with no bounds has no known period until it is joined to others
-        stamps = period_starts(stamps, step, own)
-    return ds.assign_coords(time=("time", stamps, {"standard_name": "time"}))
+def one_calendar(axes: Sequence[np.ndarray], what: str) -> list[np.ndarray]:
+    """Time axes whose stamps compare with each other: in their own calendar if they share one, else the standard."""
+    calendars = {calendar(axis) for axis in axes}
+    if len(calendars) == 1 and len({axis.dtype for axis in axes}) == 1:
+        return list(axes)
+    if calendars <= set(STANDARD) and any(not _at_month_starts(axis) for axis in axes):
+        joined = from_seconds(np.concatenate([seconds(axis) for axis in axes]), "proleptic_gregorian")
+    elif all(_at_month_starts(axis) for axis in axes):
+        joined = month_starts(np.concatenate([months(axis) for axis in axes]))
+    else:
+        raise InputError(
+            f"The calendars of {what} differ ({', '.join(sorted(calendars))}), and only months and years line up "
+            "across calendars. Take monthly means, or use xarray's `convert_calendar`."
+        )
+    return np.split(joined, np.cumsum([axis.size for axis in axes])[:-1])
 
 
-def bounds_name(ds: xr.Dataset) -> str | None:
-    """The variable that holds the bounds of `time`."""
-    time = ds.variables["time"]
-    names = (time.attrs.get("bounds"), time.encoding.get("bounds"), "time_bnds", "time_bounds", "time_bound")
-    return next((name for name in names if name in ds.variables and ds.variables[name].size == 2 * time.size), None)
+def _at_month_starts(stamps: np.ndarray) -> bool:
+    return bool((days(stamps) == 1).all()) and np.unique(months(stamps)).size == stamps.size
+
+
+def days(time: Any) -> np.ndarray:
+    """The day of the month of each stamp."""
+    values = np.ravel(time)
+    if values.dtype.kind == "M":
+        return (values.astype("datetime64[D]") - values.astype("datetime64[M]")).astype(np.int64) + 1
+    return np.array([getattr(stamp, "day", 1) for stamp in values], dtype=np.int64)
+
+
+def span(time: Any) -> str:
+    """The first and last period, as in "1986-01 to 1995-12"."""
+    values = np.ravel(time)
+    step = frequency(values) if values.size > 1 else None
+    return " to ".join(dict.fromkeys(label(stamp, step) for stamp in (values.min(), values.max())))
 
 
 def within(time: Any, period: Sequence[Any] | None) -> np.ndarray:
@@ -182,11 +190,7 @@ def within(time: Any, period: Sequence[Any] | None) -> np.ndarray:
     start, end = _day_number(period[0], 1, 1, -np.inf), _day_number(period[1], 12, 31, np.inf)
     if start > end:
         raise InputError(f"The period starts ({period[0]}) after it ends ({period[1]}).")
-    if values.dtype.kind == "M":
-        day = (values.astype("datetime64[D]") - values.astype("datetime64[M]")).astype(np.int64) + 1
-    else:
-        day = np.array([getattr(stamp, "day", 1) for stamp in values], dtype=np.int64)
-    number = 32 * months(values) + day
+    number = 32 * months(values) + days(values)
     return (start <= number) & (number <= end)
 
 
@@ -197,3 +201,24 @@ def _day_number(date: Any, month: int, day: int, unset: float) -> float:
     if not found:
         raise InputError(f'{date!r} is not a date. Write it as "1991", "1991-06" or "1991-06-15".')
     return 32 * (12 * int(found[1]) + int(found[2] or month) - 1) + int(found[3] or day)
+
+
+def from_years(years: np.ndarray, source: str) -> np.ndarray:
+    """Stamps for whole years, or for months written as decimal years at their start or middle."""
+    if not np.isfinite(years).all() or np.abs(years).max() > 99_999:
+        raise InputError(f"Some of the years in {source} are missing or are not years.")
+    steps = np.diff(np.unique(years))
+    if not steps.size or steps.min() > 0.95:
+        return month_starts(12 * np.floor(years + 0.005))
+    if steps.min() < 0.06:
+        raise InputError(f"The decimal years in {source} are less than a month apart. Write dates such as 1991-06-15.")
+    return month_starts(np.floor(12 * years + 0.1))
+
+
+def describe(time: Any) -> str:
+    """The frequency in words."""
+    step = frequency(time)
+    if isinstance(step, str):
+        return {"year": "annual", "season": "seasonal", "month": "monthly"}[step]
+    hours = step / np.timedelta64(1, "h")
+    return {1: "hourly", 24: "daily"}.get(hours) or (f"{hours:g}-hourly" if hours % 24 else f"{hours / 24:g}-daily")

@@ -1,0 +1,128 @@
+"""Giving a field's cells the names `lat`, `lon` and `cell_area`, and matching one grid to another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dask.array
+import numpy as np
+import xarray as xr
+
+from pangeo_fi.data import areas, grid
+from pangeo_fi.data.values import lazy_field, unpacked_now
+
+ATTRS = {
+    "lat": {"standard_name": "latitude", "units": "degrees_north"},
+    "lon": {"standard_name": "longitude", "units": "degrees_east"},
+    "cell_area": {"standard_name": "cell_area"},
+}
+TOLERANCE = 0.006
+"""Degrees by which two positions may differ and be the same: enough for a grid that was printed to two decimals."""
+
+
+def positions(variables: Mapping[Any, xr.Variable], field: xr.Variable) -> tuple[dict[str, xr.Variable], set[str]]:
+    """The field's `lat`, `lon` and `cell_area`, over its native dimensions, and the variables they replace."""
+    named = str(field.attrs.get("coordinates") or field.encoding.get("coordinates", "")).split()
+    inside = {name: v for name, v in variables.items() if set(v.dims) - {"time"} and set(v.dims) <= set(field.dims)}
+    coords, bounds, used = {}, {}, set()
+    for short, axis in (("lat", "latitude"), ("lon", "longitude")):
+        found = [name for name, v in inside.items() if v.dtype.kind in "iuf" and grid.is_axis(name, v, axis)]
+        if not found:
+            continue
+        used.update(found)
+        stored = inside[min(found, key=lambda name: (name not in field.dims, name not in named))]
+        stored = stored.isel(time=0, missing_dims="ignore")
+        scale = 180 / np.pi if str(stored.attrs.get("units")).startswith("rad") else 1
+        values = unpacked_now(stored) * scale
+        if values.size > 1 and (values == values.flat[0]).all():  # left over from a zonal mean
+            continue
+        coords[short] = xr.Variable(stored.dims, values, ATTRS[short])
+        corners = variables.get(stored.attrs.get("bounds") or stored.encoding.get("bounds"))
+        if corners is not None and set(stored.dims) < set(corners.dims):
+            corners = corners.isel(time=0, missing_dims="ignore").transpose(*stored.dims, ...)
+            bounds[short] = (corners, scale) if corners.ndim == stored.ndim + 1 else None
+    dims = tuple(dict.fromkeys(dim for coord in coords.values() for dim in coord.dims)) or field.dims[-1:]
+    measure = str(field.attrs.get("cell_measures", "")).partition("area:")[2].split()[:1]
+    given = [
+        name for name, v in inside.items() if (grid.is_area(name, v) or name in measure) and set(dims) <= set(v.dims)
+    ]
+    if given:
+        area = inside[given[0]]
+        area = area.isel({dim: 0 for dim in area.dims if dim not in dims}).transpose(*dims)
+        coords["cell_area"] = xr.Variable(dims, np.nan_to_num(unpacked_now(area)), ATTRS["cell_area"])
+    elif (values := _area_from_bounds(coords, bounds)) is not None:
+        coords["cell_area"] = xr.Variable(dims, values, ATTRS["cell_area"])
+    return coords, used | set(given)
+
+
+def _area_from_bounds(coords: Mapping[str, xr.Variable], bounds: Mapping[str, Any]) -> Any:
+    if not bounds.get("lat"):
+        return None
+    lat, lon = coords["lat"], coords.get("lon")
+    if lon is not None and lat.dims == lon.dims:
+        if not bounds.get("lon") or bounds["lat"][0].shape[-1] < 3:
+            return None
+        # Lazy, since of a run's many files only the first is asked for its areas.
+        corners = [lazy_field(bounds[name][0], name, "the grid").data * bounds[name][1] for name in ("lat", "lon")]
+        return dask.array.apply_gufunc(
+            areas.polygon_areas, "(n),(n)->()", *corners, output_dtypes=float, allow_rechunk=True
+        )
+    if lat.ndim > 1 or (lon is not None and lon.ndim > 1):
+        return None
+    values = areas.band_areas(unpacked_now(bounds["lat"][0]) * bounds["lat"][1])
+    if lon is not None and bounds.get("lon"):
+        widths = np.abs(np.diff(unpacked_now(bounds["lon"][0]) * bounds["lon"][1])[:, 0])
+        values = np.outer(values, np.deg2rad(np.where((widths > 180) & (widths < 360), 360 - widths, widths)))
+    elif lon is not None:
+        values = np.outer(values, areas.lon_weights(lon.values))
+    return values if (values > 0).all() else None
+
+
+def regular_dims(coords: Mapping[str, xr.Variable]) -> dict[str, str]:
+    """The native dimensions that are plain axes of latitude or longitude, with their new names."""
+    axes = {name: coord for name, coord in coords.items() if name != "cell_area"}
+    dims = {str(coord.dims[0]): name for name, coord in axes.items()}
+    plain = all(coord.ndim == 1 and np.unique(coord.values).size == coord.size for coord in axes.values())
+    return dims if plain and len(dims) == len(axes) and "region" not in dims else {}
+
+
+def on_grid_of(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray | None:
+    """`da` with the cells, order and coordinates of `reference`, or None where they are not the same cells."""
+    dims = grid.space_dims(reference)
+    if {dim: da.sizes[dim] for dim in grid.space_dims(da)} != {dim: reference.sizes[dim] for dim in dims}:
+        return None
+    ours, theirs = (space_coords(field) for field in (da, reference))
+    if ours.keys() == theirs.keys() and all(ours[name].equals(theirs[name]) for name in ours if name != "cell_area"):
+        return da
+    located = [name for name in ("lat", "lon") if name in theirs]
+    for name in located or [dim for dim in dims if dim in theirs]:
+        if name not in ours or set(ours[name].dims) != set(theirs[name].dims):
+            return None
+        have, want = ours[name].transpose(*theirs[name].dims).values, theirs[name].values
+        if name in dims and not _close(have, want, name):
+            keys = [(values + TOLERANCE) % 360 if name == "lon" else values for values in (have, want)]
+            order = np.argsort(keys[0])[np.argsort(np.argsort(keys[1]))]
+            da, have = da.isel({name: order}), have[order]
+        if not _close(have, want, name):
+            return None
+    return da.assign_coords({name: coord for name, coord in theirs.items() if name != "cell_area"})
+
+
+def _close(have: np.ndarray, want: np.ndarray, name: str) -> bool:
+    if name not in ("lat", "lon"):
+        return np.array_equal(have, want)
+    spacing = np.abs(np.diff(want)).min(initial=1) if want.ndim == 1 and np.unique(want).size == want.size else 1
+    return not (np.abs((have - want + 180) % 360 - 180) > max(min(TOLERANCE, spacing / 10), 1e-4)).any()
+
+
+def space_coords(da: xr.DataArray) -> dict[Any, xr.Variable]:
+    dims = set(grid.space_dims(da))
+    return {name: coord for name, coord in da.coords.variables.items() if coord.ndim and set(coord.dims) <= dims}
+
+
+def describe_grid(da: xr.DataArray) -> str:
+    """A grid in a few words, for messages."""
+    sizes = " × ".join(f"{da.sizes[dim]} {dim}" for dim in grid.space_dims(da)) or "no cells"
+    first = [
+        f"{float(coord.values.flat[0]):g}" for coord in (grid.latitude(da), grid.longitude(da)) if coord is not None
+    ]
+    return f"{sizes}, starting at {', '.join(first)}" if first else sizes
