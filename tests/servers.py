@@ -84,7 +84,10 @@ def start_moto():
 @contextlib.contextmanager
 def start_gcs():
     [port] = free_ports(1)
-    command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host", HOST, "--port", str(port)]
+    # Its server queues five connections, and each one beyond them would wait a second to try again.
+    launch = "import runpy, socketserver; socketserver.TCPServer.request_queue_size = 256; "
+    launch += "runpy.run_module('gcp_storage_emulator', run_name='__main__')"
+    command = [sys.executable, "-c", launch, "start", "--host", HOST, "--port", str(port)]
     with serving([*command, "--in-memory", "--default-bucket", "archive"], port) as endpoint:
         yield Bucket("gs://archive", {"endpoint_url": endpoint, "token": "anon"})
 

@@ -101,6 +101,8 @@ def enter(rows: list[dict[str, Any]], url: str, storage_options: Options = None,
 
 
 def _enter(rows: list[dict[str, Any]], url: str, storage_options: Options, append: bool) -> None:
+    # intake-esm passes storage options to zarr, which accepts them for a URL but not for a bare path.
+    rows = [row | {"zstore": "file://" * (protocol(row["zstore"]) == "file") + absolute(row["zstore"])} for row in rows]
     if append and (existing := read_bytes(url, storage_options)):
         replaced = {row["zstore"] for row in rows}
         rows = [row for row in _json(existing, url)["catalog_dict"] if row["zstore"] not in replaced] + rows

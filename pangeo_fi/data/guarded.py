@@ -83,7 +83,7 @@ class GuardedStore(Store):
                 "its writer left out chunks that hold nothing but the fill value, set sparse=true in storage_options.",
                 str(self),
             )
-        if value is not None and byte_range is None and await self._truncated_blosc(path, value):
+        if value is not None and byte_range is None and await self._truncated(path, value):
             raise StoreError(f"The chunk {key} of {path!r} in {self} is truncated. Copy the store again.", str(self))
         return value
 
@@ -92,8 +92,10 @@ class GuardedStore(Store):
             self._arrays[path] = await zarr.api.asynchronous.open_array(store=self, path=path, mode="r")
         return self._arrays[path]
 
-    async def _truncated_blosc(self, path: str, chunk: Buffer) -> bool:
-        """Blosc, which CMIP6 uses, reads on past the end of a short chunk. Its header says how long that should be."""
+    async def _truncated(self, path: str, chunk: Buffer) -> bool:
+        """What decoding misses: zarr takes an empty shard for fill values, and Blosc reads on past a chunk's end."""
+        if not len(chunk):
+            return True
         header = chunk.as_numpy_array()[:16].tobytes()
         if header[:1] != b"\x02" or int.from_bytes(header[12:], "little") <= len(chunk):
             return False
@@ -175,7 +177,7 @@ def _connect(url: str, options: dict[str, Any], read_only: bool) -> tuple[Store,
     signed, placed = {"access_key_id", "skip_signature"} & {*config}, {"endpoint", "region"} & {*config}
     if kind == "s3" and signed and placed and None not in config:
         bucket, _, prefix = f"{url}/".partition("://")[2].partition("/")
-        return ObjectStore(_bucket(bucket, **config), read_only=read_only), prefix  # type: ignore[misc]
+        return ObjectStore(_bucket(bucket, **config), read_only=read_only), prefix  # type: ignore[arg-type]
     fs, path = locations.filesystem(url, options, **({"asynchronous": True} if kind in ("s3", "gs", "http") else {}))
     if not fs.async_impl:
         return FsspecStore.from_mapper(fs.get_mapper(path), read_only=read_only), ""

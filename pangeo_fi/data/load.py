@@ -10,8 +10,10 @@ from pangeo_fi.data import horizontal, times
 from pangeo_fi.data.catalog import open_catalog, options_of
 from pangeo_fi.data.catalog_runs import Reading, Run, open_runs
 from pangeo_fi.data.combine import fields_of
+from pangeo_fi.data.files import require_levels
 from pangeo_fi.data.locations import Location, Options
 from pangeo_fi.data.names import resolve
+from pangeo_fi.data.regrid import regrid
 from pangeo_fi.data.runs import stack_runs
 from pangeo_fi.data.select import Selection, selection
 from pangeo_fi.data.splice import Repeated
@@ -100,6 +102,7 @@ def load_each(
     if not kept:
         reasons = "; ".join(f"{item['what']}: {item['reason']}" for item in left_out[:3])
         raise InputError(f"No run is complete ({reasons}{'; …' * (len(left_out) > 3)}). `selection` lists them all.")
+    require_levels(next(iter(kept.values()))[0].ds, reading.level)
     return {
         label: _stack(group, grid, c.member).assign_attrs(left_out=json.dumps(left_out))
         for label, group in kept.items()
@@ -139,8 +142,6 @@ def _stack(runs: list[Run], grid: Any, member: str) -> xr.Dataset:
         _require_one_grid(runs)
         fields = [run.ds for run in runs]
     else:
-        from pangeo_fi.data.regrid import regrid
-
         fields = [regrid(run.ds, grid) for run in runs]
     ds = stack_runs(fields, [run.labels for run in runs])
     return ds.expand_dims(member) if member in ds.coords and not ds[member].ndim and "run" not in ds.dims else ds

@@ -43,6 +43,8 @@ class Name(Settings):
         self, raw: xr.Dataset, name: str, source: str, fingerprint: str, level: Any, *others: Any
     ) -> list[xr.DataArray]:
         """The quantity, tidy and called `name`, from a file or store that holds it. `others` go to `tidy_fields`."""
+        if (self.variable, self.scale) != (name, 1):  # a study computes again when a name changes its meaning
+            fingerprint = f"{fingerprint} {self.scale:g} {self.variable}"
         fields = tidy_fields(raw, source, fingerprint, [self.variable], self.level or level, *others)
         if self.level and "level" not in fields[0].attrs:
             raise InputError(f"{name} is {self.variable!r} at level {self.level}, but in {source} that has no levels.")

@@ -14,6 +14,8 @@ from pangeo_fi.errors import InputError, unknown
 if TYPE_CHECKING:
     from intake_esm import esm_datastore
 
+_SETTINGS = ("level", "period", "max_members", "grid", "splice", "paired", "repeated", "skip_bad", "names")
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -77,7 +79,7 @@ def search(
     whole = rows if whole is None else whole
     for column, term in query.items():
         if column not in rows:
-            raise unknown("catalog column or setting", column, rows.columns)
+            raise unknown("catalog column", column, rows.columns)
         found = pd.Series(False, rows.index)
         for value in _values(term) or [""]:
             if not (match := _matches(rows[column], value)).any():
@@ -99,6 +101,8 @@ def candidates(
     c = Columns.of(cat)
     if c.variable in query:
         raise InputError(f"Name the variables with variables=, not with {c.variable} in the query.")
+    for name in {*query} - {*cat.df}:
+        raise unknown("catalog column or setting", name, [*cat.df, *_SETTINGS])
     whole = one_variable_each(cat.df, c.variable)
     rows = whole[whole[c.variable].isin([entry.variable for entries in wanted.values() for entry in entries])]
     for name, entries in wanted.items():

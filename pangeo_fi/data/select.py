@@ -151,7 +151,7 @@ def _keep_complete(rows: pd.DataFrame, c: Columns, needs: list[tuple[str, ...]],
     has: dict[tuple[str, ...], set[tuple[str, str]]] = {}
     for *run, experiment, name in live[[*c.run, c.experiment, "name"]].to_numpy().tolist():
         has.setdefault(tuple(run), set()).add((experiment, name))
-    reasons = {}
+    reasons: dict[tuple[str, ...], str] = {}
     for key, found in has.items():
         for need in needs:
             lacks = {e: [name for name in variables if (e, name) not in found] for e in need}

@@ -53,9 +53,9 @@ def write_field(ds: xr.Dataset, url: str, storage_options: Options, inputs: str,
     [(name, field)] = ds.data_vars.items()
     chunks, axis = chunk_shape(field), field.dims.index("time") if "time" in field.dims else 0
     skeleton = _skeleton(ds, str(name), chunks)
-    metadata = zarr.open_array(skeleton, path=str(name), mode="r").metadata
+    metadata: Any = zarr.open_array(skeleton, path=str(name), mode="r").metadata
     place = zarr.storage.StorePath(zarr_store(url, storage_options), str(name))
-    target = zarr.Array(zarr.AsyncArray(metadata, place, config={"write_empty_chunks": True}))
+    target: Any = zarr.Array(zarr.AsyncArray(metadata, place, config={"write_empty_chunks": True}))
 
     step = chunks[axis]
     blocks = {key: int(key.split("/")[2 + axis]) for key in keys_in(url, storage_options) if _is_chunk(key, str(name))}

@@ -122,14 +122,16 @@ def search(
       pangeo-fi catalog search cmip6 experiment_id=historical,ssp585 table_id=Amon -v tas,pr
     """
     from pangeo_fi.data import query as searching
-    from pangeo_fi.data.locations import redact
+    from pangeo_fi.data.locations import absolute, redact
 
     cat = pfi.open_catalog(name, storage_options)
     terms: dict[str, Any] = {column: values.split(",") for column, values in query.items()}
     chosen = pfi.selection(cat, variables, max_members=max_members, **terms) if variables else None
     rows = chosen.kept if chosen else searching.search(cat.df, terms)
     if stores:
-        click.echo("".join(f"{redact(url)}\n" for url in rows[cat.esmcat.assets.column_name].unique()), nl=False)
+        click.echo(
+            "".join(f"{redact(absolute(url))}\n" for url in rows[cat.esmcat.assets.column_name].unique()), nl=False
+        )
     elif chosen:
         click.echo(repr(chosen))
     else:
