@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test lint docs bench lock
+.PHONY: demo test lint docs bench hub lock
 
 demo: .venv/.runtime
 	$(BIN)/pangeo-fi demo
@@ -23,9 +23,15 @@ docs: .venv/.dev
 bench: .venv/.dev
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m benchmarks $(ONLY)
 
+hub: .venv/.dev $(BIN)/configurable-http-proxy
+	$(BIN)/python deploy/machine/start.py $(ARGS)
+
+$(BIN)/configurable-http-proxy: | $(BIN)/uv
+	npm install --global --silent --prefix .venv configurable-http-proxy@5
+
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
-		--group test --group lint --group docs --group bench pyproject.toml --output-file requirements.lock
+		--group test --group lint --group docs --group bench --group hub pyproject.toml --output-file requirements.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -23,6 +23,7 @@ from .data.catalog import write_catalog as write_catalog
 from .data.files import open_fields as open_fields
 from .data.ingest import ingest as ingest
 from .data.load import load as load
+from .data.load import load_each as load_each
 from .data.regrid import regrid as regrid
 from .data.select import selection as selection
 from .data.simulated import noise_like as noise_like

@@ -15,6 +15,9 @@ class StoreError(InputError, OSError):
         super().__init__(message)
         self.location = location
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:  # it travels back from workers
+        return type(self), (str(self), self.location)
+
 
 def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
     """The error for a misspelt name, with the nearest valid ones."""

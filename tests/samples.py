@@ -3,6 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from tests import direct
+
 
 def field(values, name="v", start="1990-01", freq="MS", calendar="standard", runs=()):
     """Label an array over (*runs, time, lat, lon)."""
@@ -40,3 +42,8 @@ def driven(times=48, rows=4, columns=5, members=None, seed=0):
     values = {"a": a, "b": rng.standard_normal(shape), "y": y}
     ds = xr.Dataset({name: field(v, name, runs=["member"]) for name, v in values.items()})
     return ds if members else ds.isel(member=0, drop=True)
+
+
+def reservoirs(columns, hidden=12, seed=0):
+    u, w = direct.draw(columns, hidden, reservoirs=2, spectral_radius=0.8, seed=seed)
+    return xr.Dataset({"U": (("reservoir", "unit", "column"), u), "W": (("reservoir", "unit", "from_unit"), w)})

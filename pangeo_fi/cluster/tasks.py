@@ -46,8 +46,11 @@ def default_client_or_none() -> "Client | None":
 
 def threads() -> int:
     """How many tasks can run at once."""
-    client = active_client()
-    return CPU_COUNT if client is None else max(sum(client.nthreads().values()), 1)
+    if (client := active_client()) is None:
+        return CPU_COUNT
+    from pangeo_fi.cluster.workers import expected_threads
+
+    return expected_threads(client)
 
 
 def worker_memory() -> int | None:

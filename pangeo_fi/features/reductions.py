@@ -1,0 +1,155 @@
+"""Anomalies that remember what they were reduced to, so that several analyses share each pass."""
+
+import functools
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import xarray as xr
+from dask.tokenize import tokenize
+
+from pangeo_fi.errors import InputError, unknown
+from pangeo_fi.features import regions
+from pangeo_fi.features.decomposition import Basis, Extra, decompose, revisit
+from pangeo_fi.features.eofs import TOLERANCE, as_eofs, labelled, over_runs
+from pangeo_fi.features.fields import Run, coords_over, run_labels, run_sizes, stack
+from pangeo_fi.features.region_sums import RegionSums
+from pangeo_fi.features.tiles import Field
+from pangeo_fi.features.weights import Weights, cell_weights
+
+Keep = Callable[[str, dict[str, Any], str, Callable[[], xr.Dataset]], xr.Dataset]
+
+_REMEMBERED_BYTES = 2**22  # of an extra. Larger ones would add up over the runs of an archive.
+
+
+class EofSettings(Protocol):
+    @property
+    def modes(self) -> int: ...
+    @property
+    def eof_weights(self) -> Weights: ...
+
+
+class Reductions:
+    """Anomalies with a memory: every analysis takes this in place of `z`, and each run's EOFs are then made once.
+
+    Args:
+        z: Anomalies.
+        keep: ``keep(variable, run, what, make)`` returns the Dataset that ``make()`` would, and may store it. `what` is
+            text that stands for every setting the piece depends on. A study resumes through this.
+    """
+
+    def __init__(self, z: xr.Dataset, keep: Keep | None = None) -> None:
+        if not isinstance(z, xr.Dataset):
+            raise InputError(
+                f"The anomalies must be a Dataset with a variable for each input, not a {type(z).__name__}."
+            )
+        self.z, self._keep = z, keep
+        self._pieces: dict[tuple[Any, ...], xr.Dataset] = {}
+        self._locks: dict[tuple[Any, ...], threading.Lock] = defaultdict(threading.Lock)
+        self.field = functools.cache(self._field)
+        self._latitudes = functools.cache(self._make_latitudes)
+
+    @classmethod
+    def of(cls, z: "xr.Dataset | Reductions") -> "Reductions":
+        return z if isinstance(z, cls) else cls(z)  # type: ignore[arg-type]
+
+    def _field(self, name: str) -> Field:
+        if name not in self.z.data_vars:
+            raise unknown("variable", name, self.z.data_vars)
+        return Field(self.z[name])
+
+    def reduce(
+        self,
+        name: str,
+        run: Run,
+        modes: int,
+        weights: np.ndarray,
+        extras: Sequence[Extra] = (),
+        times: int | None = None,
+    ) -> list[xr.Dataset]:
+        """What `decompose` gives for the first `times` of a run, uncentred. Only what is not yet known is computed."""
+        field, what = self.field(name), f"{modes} modes of {times or 'all'} times under {tokenize(weights)}"
+        wanted = {what: None} | {f"{what}: {type(extra).__name__} {tokenize(*extra)}": extra for extra in extras}  # type: ignore[misc]
+        if self._keep and times is None:  # a study draws every variable, and this saves it a read
+            wanted["overview"] = self._overview(name)
+        made: dict[str, xr.Dataset] = {}
+        results: list[xr.Dataset] = []
+
+        def make(key: str) -> xr.Dataset:
+            if key not in made:  # then everything after it is likely to be missing too, and shares the read
+                keys = list(wanted)[max(len(results), 1) :]
+                tiles, rest = field.tiles(run, times), [wanted[key] for key in keys]
+                if results:
+                    made.update(
+                        zip(keys, tiles.reduce(revisit, weights, results[0]["scores"].values, rest), strict=True)
+                    )
+                else:
+                    made.update(
+                        zip([what, *keys], tiles.reduce(decompose, weights, False, modes, TOLERANCE, rest), strict=True)
+                    )
+            return made[key]
+
+        for key, extra in wanted.items():
+            results.append(self._piece(name, run, key, functools.partial(make, key), always=extra is None))
+        return results[: 1 + len(extras)]
+
+    def _piece(
+        self, name: str, run: Run, what: str, make: Callable[[], xr.Dataset], always: bool = False
+    ) -> xr.Dataset:
+        field = self.field(name)
+        own = {dim: run[dim] for dim in field.runs}
+        key = (name, *own.values(), what)
+        with self._locks[key]:
+            if (piece := self._pieces.get(key)) is None:
+                piece = self._keep(name, run_labels(field.da, own), what, make).load() if self._keep else make()
+                if always or piece.nbytes <= _REMEMBERED_BYTES:
+                    self._pieces[key] = piece
+        return piece
+
+    def eofs(self, name: str, esn: EofSettings, run: Run | None = None) -> xr.Dataset:
+        """The uncentred EOFs that an analysis with `esn` uses: of every run, or of the one at the positions `run`."""
+        field = self.field(name)
+        weights = cell_weights(field.da, esn.eof_weights)
+
+        def one(run: Run) -> xr.Dataset:
+            return as_eofs(*self.reduce(name, run, esn.modes, weights, [Basis(field.space)]))
+
+        if run is not None:
+            return labelled(one(run), Field(field.da.isel({dim: run[dim] for dim in field.runs})))
+        sizes = run_sizes([field.da])
+        return labelled(stack(over_runs(one, sizes, f"EOFs of {name}"), sizes), field)
+
+    def overview(self, name: str) -> xr.Dataset:
+        """The area-weighted `global_mean(time)` of a variable and, where it has latitudes, its `zonal_mean(time, lat)`."""
+        field, labels = self.field(name), self._latitudes(name).labels
+
+        def one(run: Run) -> xr.Dataset:
+            def make() -> xr.Dataset:
+                nothing = np.zeros((field.da.sizes[field.time], 1))
+                return field.tiles(run).reduce(revisit, cell_weights(field.da, None), nothing, [self._overview(name)])[
+                    0
+                ]
+
+            sums = self._piece(name, run, "overview", make)
+            total, weight = sums["cross"].isel(term=0), sums["weight"]
+            means = {"global_mean": total.sum("region") / weight.sum("region").where(weight.any("region"))}
+            if labels != [None]:
+                means["zonal_mean"] = (total / weight.where(weight > 0)).rename(region="lat")
+            return xr.Dataset(means)
+
+        sizes = run_sizes([field.da])
+        result = stack(over_runs(one, sizes, f"Means of {name}"), sizes)
+        for mean in result.data_vars.values():
+            mean.attrs = {"long_name": field.da.attrs.get("long_name", name), "units": field.da.attrs.get("units", "")}
+        result = result.assign_coords(coords_over(field.da, ["time", *sizes])).assign_attrs(variable=name)
+        return result if labels == [None] else result.assign_coords(lat=regions.latitude_axis(labels))
+
+    def _make_latitudes(self, name: str) -> regions.Regions:
+        da = self.field(name).da
+        return regions.latitudes(da, cell_weights(da, "area"))
+
+    def _overview(self, name: str) -> RegionSums:
+        bands = self._latitudes(name)
+        return RegionSums(bands.partitions, len(bands.labels), modes=False)

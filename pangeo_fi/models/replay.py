@@ -1,0 +1,51 @@
+"""Forecasts with a block of inputs changed (Eq. 12), for every block at once.
+
+A change to the last b inputs moves only the last b states. So each forecast starts from the stored state before its
+block and replays b steps, and all times and reservoirs take each step together as one matrix product.
+"""
+
+import numpy as np
+
+from pangeo_fi.models.reservoir import Reservoirs
+
+_VALUES = 2**16  # states per step, so that a step stays in the cache
+
+
+def replay(
+    reservoirs: Reservoirs,
+    drive: np.ndarray,
+    states: np.ndarray,
+    change: np.ndarray,
+    weights: np.ndarray,
+    block: int,
+    rows: range,
+) -> np.ndarray:
+    """The state at each of `rows`, had `change` been added to the scaled inputs over the block that ends there.
+
+    `change` is over (time, score), for the scores whose `Reservoirs.weights` are `weights`.
+    """
+    count, _, units = drive.shape
+    result, w = np.empty((count, len(rows), units)), reservoirs.w.mT
+    step = max(_VALUES // (count * units), 16 * block, 64)
+    for start in range(rows.start, rows.stop, step):
+        stop = min(start + step, rows.stop)
+        first = max(start - block + 1, 0)  # the earliest row that any of these replays
+        changed = drive[:, first:stop].copy()
+        state = result[:, start - rows.start : stop - rows.start]
+        for at in range(block):
+            lag, between = divmod(at, reservoirs.lag_step)
+            if not between and lag <= reservoirs.lags:  # from this step on, that lag reaches back into the block
+                time = reservoirs.span - at
+                changed += change[first + time : stop + time] @ weights[lag]
+            # The forecast at `row` is now at `row - back`. Those that are still before row 0 wait in a state of zero.
+            back = block - 1 - at
+            waiting = min(max(back - start, 0), stop - start)
+            if at:
+                np.matmul(state, w, out=state)
+            else:
+                idle = min(max(block - start, 0), stop - start)
+                state[:, :idle] = 0
+                np.matmul(states[:, max(start - block, 0) : max(stop - block, 0)], w, out=state[:, idle:])
+            state[:, waiting:] += changed[:, start + waiting - back - first : max(stop - back - first, 0)]
+            np.tanh(state, out=state)
+    return result

@@ -1,0 +1,146 @@
+"""The tasks of an importance analysis on one run: the fit, the replays, and the same again on surrogates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pangeo_fi.models import methods
+from pangeo_fi.models.error import Error
+from pangeo_fi.models.methods import Feature, Method, Replay
+from pangeo_fi.models.readout import Network
+from pangeo_fi.models.replay import replay
+from pangeo_fi.models.surrogates import surrogates
+
+_BATCH = 2**19  # states of the surrogates that run side by side
+
+
+class Fold(NamedTuple):
+    scored: range
+    fitted: slice | np.ndarray
+
+
+class Problem(NamedTuple):
+    """Scores are over (time, column), and `x` and `train_x` end `lead` times before `train_y`."""
+
+    network: Network
+    ridge: float
+    x: np.ndarray
+    train_x: np.ndarray | None
+    """The inputs of another run to fit on, or None for `x`."""
+    train_y: np.ndarray
+    folds: list[Fold]
+    error: Error
+    """Of the target of `x`, as one region."""
+    features: list[Feature]
+    method: Method
+    repeats: int
+    block: int
+    seed: int
+
+    @property
+    def rows(self) -> range:
+        """Those whose block lies within the data."""
+        span = self.network.reservoirs.span
+        return range(max(self.block - 1 - span, 0), len(self.x) - span)
+
+
+class Fit(NamedTuple):
+    problem: Problem
+    drive: np.ndarray
+    states: np.ndarray
+    readouts: list[np.ndarray]
+    """One for each fold."""
+
+
+def split(rows: int, folds: int | None, gap: int) -> list[Fold]:
+    """Consecutive stretches of rows, each fitted on the rows more than `gap` away. With no folds, all on all."""
+    if not folds:
+        return [Fold(range(rows), slice(None))]
+    every = np.arange(rows)
+    return [
+        Fold(range(part[0], part[-1] + 1), np.flatnonzero((every < part[0] - gap) | (every > part[-1] + gap)))
+        for part in np.array_split(every, folds)
+    ]
+
+
+def fit(problem: Problem) -> Fit:
+    network = problem.network
+    drive = network.drive(problem.x)
+    states = network.reservoirs.states(drive)
+    trained = states if problem.train_x is None else network.states(problem.train_x)
+    return Fit(problem, drive, states, _readouts(problem, trained))
+
+
+def _readouts(problem: Problem, states: np.ndarray) -> list[np.ndarray]:
+    return [
+        problem.network.readouts(states, problem.train_y, [problem.ridge], fold.fitted)[0] for fold in problem.folds
+    ]
+
+
+def zeroing(fit: Fit, replays: Sequence[Replay], rows: range) -> np.ndarray:
+    """The mean forecast at `rows` under each replay, over (replay, row, mode)."""
+    problem, network = fit.problem, fit.problem.network
+    result = np.empty((len(replays), len(rows), problem.train_y.shape[1]))
+    for forecast, one in zip(result, replays, strict=True):
+        states = fit.states[:, rows.start : rows.stop]
+        if one.features:
+            columns, change = methods.change(
+                problem.method, problem.x, problem.features, one, problem.block, problem.seed
+            )
+            weights = network.reservoirs.weights(columns)
+            change /= network.x_scale.sd
+            states = replay(network.reservoirs, fit.drive, fit.states, change, weights, problem.block, rows)
+        for fold, readout in zip(problem.folds, fit.readouts, strict=True):
+            part = slice(max(fold.scored.start - rows.start, 0), max(fold.scored.stop - rows.start, 0))
+            forecast[part] = network.forecast(states[:, part], readout)
+    return result
+
+
+def importances(shares: np.ndarray, rmse: np.ndarray) -> np.ndarray:
+    """From the errors of the replays (Eq. 14 and 15). A difference that is only rounding is zero, and ties as such."""
+    total = np.tensordot(shares, rmse - rmse[0], 1)
+    return np.where(np.abs(total) <= 1e-12 * rmse[0], 0.0, total)
+
+
+def null_zeroing(fit: Fit, source: tuple[int, ...], numbers: range) -> np.ndarray:
+    """The importance of the features of one source when it is a surrogate, over (feature, surrogate, row).
+
+    The reservoirs stay, and so does the scaling, since a surrogate keeps its mean and variance. The readouts are fitted
+    again.
+    """
+    problem, network, columns = fit.problem, fit.problem.network, np.array(source)
+    own = [k for k, feature in enumerate(problem.features) if feature.source == source]
+    replays, shares = methods.plan(problem.method, len(problem.features), problem.repeats)
+    needed = np.flatnonzero(shares[own].any(0))
+
+    def run(x: np.ndarray, drive: np.ndarray, seeds: list[list[int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        swapped = surrogates(x[:, columns], seeds)
+        drives = network.reservoirs.drive_of((swapped - x[:, columns]) / network.x_scale.sd, columns)
+        drives += drive[:, None]
+        return swapped, drives, network.reservoirs.states(drives)
+
+    result, size = [], max(_BATCH // fit.states.size, 4)
+    for start in range(0, len(numbers), size):
+        seeds = [[problem.seed, number, 4, source[0]] for number in numbers[start : start + size]]
+        swapped, drives, states = run(problem.x, fit.drive, seeds)
+        trained = states
+        if problem.train_x is not None:
+            trained = run(problem.train_x, network.drive(problem.train_x), seeds)[2]
+        parts = {k: surrogates(part, seeds) for k in own if (part := problem.features[k].part) is not None}
+        for at in range(len(seeds)):
+            x = problem.x.copy()
+            x[:, columns] = swapped[at]
+            features = [f._replace(part=parts[k][at]) if k in parts else f for k, f in enumerate(problem.features)]
+            refit = Fit(
+                problem._replace(x=x, features=features),
+                drives[:, at],
+                states[:, at],
+                _readouts(problem, trained[:, at]),
+            )
+            forecasts = zeroing(refit, [replays[j] for j in needed], problem.rows)
+            rmse = np.array(
+                [problem.error.rmse(forecast, network.first + problem.rows.start)[:, 0] for forecast in forecasts]
+            )
+            result.append(importances(shares[np.ix_(own, needed)], rmse))
+    return np.stack(result, 1)
