@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 import time
+import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -75,3 +76,14 @@ def _watched(function: Callable[..., Any], args: tuple[Any, ...], repeats: int) 
         return timed(lambda: function(*args), repeats)._replace(peak_mb=peak / 1e6)
     finally:
         done.set()
+
+
+def traced(function: Callable[[], Any], repeats: int = 3) -> Measure:
+    """`timed`, after one more call that warms it up and finds the most memory that it allocates."""
+    tracemalloc.start()
+    try:
+        function()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    return timed(function, repeats)._replace(peak_mb=peak / 1e6)

@@ -22,7 +22,7 @@ _MOST_STATES = 2**28  # reservoirs × units × times: 2 GB, of which a task hold
 
 
 class ESN(Settings):
-    """The settings of an ensemble echo state network (Sect. 2.1 of Ries et al. 2025). They are frozen: see `replace`."""
+    """The settings of an ensemble echo state network (Sect. 2.1 of Ries et al. 2025). Frozen: see `replace`."""
 
     target: str = "T050"
     """The variable to forecast."""
@@ -136,4 +136,4 @@ def _plain(value: Any) -> Any:
 def from_text(text: str, weights: xr.DataArray | None = None) -> ESN:
     """The inverse of `as_text`. `weights` takes the place of custom `eof_weights`."""
     settings = {name: value for name, value in json.loads(text).items() if name in ESN.model_fields}
-    return ESN(**settings | ({"eof_weights": weights} if settings["eof_weights"] == CUSTOM else {}))
+    return ESN.model_validate(settings | ({"eof_weights": weights} if settings["eof_weights"] == CUSTOM else {}))

@@ -1,5 +1,7 @@
 """A network that is fitted once, stored as a Dataset, and run on other times or runs."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -28,7 +30,7 @@ def fit(z: xr.Dataset | Reductions, esn: ESN, reservoir: xr.Dataset | None = Non
     def one(run: Run) -> xr.Dataset:
         train = source.basis(run)
         network, readout = fitted(esn, train, reservoir)
-        model = {
+        model: dict[str, Any] = {
             "U": (("reservoir", "unit", "column"), network.reservoirs.u),
             "W": (("reservoir", "unit", "from_unit"), network.reservoirs.w),
             "V": (("reservoir", "state", "target_mode"), readout),
@@ -128,8 +130,8 @@ def _for_runs(model: xr.Dataset, source: Source, fits: list[str]) -> xr.Dataset:
     for dim in fits:
         if dim not in source.sizes or not np.isin(source.z[dim], model[dim]).all():
             raise InputError(
-                f"The model has a fit for each {dim} ({', '.join(map(str, model[dim].values))}), and the data have other "
-                f"runs. Choose one fit for all of them, with `model.isel({dim}=0)`."
+                f"The model has a fit for each {dim} ({', '.join(map(str, model[dim].values))}), and the data have "
+                f"other runs. Choose one fit for all of them, with `model.isel({dim}=0)`."
             )
         model = model.sel({dim: source.z[dim].values})
     return model.drop_vars([name for name, coord in model.coords.items() if not coord.dims or coord.dims[0] in fits])

@@ -25,9 +25,9 @@ class Importance(Settings):
     weights: WeightsSetting = "area"
     """The weights of the cells in the error: "area", none, or a DataArray."""
     regions: Any = None
-    """Regions of the target: a width of latitude bands, boxes by name, or regionmask's name for a set, such as "ar6.land"."""
+    """Regions of the target: a width of latitude bands, boxes by name, or a set from regionmask ("ar6.land")."""
     surrogates: int = Field(39, ge=0, le=9999)
-    """Surrogates of each input for the null band. It takes 19 for a p-value to reach 0.05, and 0 leaves the band out."""
+    """Surrogates of each input for the null band. A p-value of 0.05 takes 19, and 0 leaves the band out."""
     maps: bool = False
     """Also give the importance in every cell of the target."""
     method: Method = "zero"
@@ -43,7 +43,7 @@ class Importance(Settings):
     folds: int | Literal["member"] | None = None
     """Score each of this many stretches with readouts fitted without it, or each "member" with the next member's."""
     gap: int | None = Field(None, ge=0)
-    """The times on each side of a stretch that its readouts also leave out. The default is all that share an input with it."""
+    """Times on each side of a stretch that its readouts also leave out. By default, all that share data with it."""
 
     @pydantic.model_validator(mode="after")
     def _agree(self) -> Self:
@@ -77,7 +77,7 @@ def sources(esn: ESN, how: Importance) -> dict[str, tuple[str, ...]]:
 def require_few(features: int, how: Importance) -> None:
     if how.method == "shapley" and features > SHAPLEY_LIMIT:
         raise InputError(
-            f"Exact Shapley values take at most {SHAPLEY_LIMIT} features, and there are {features}. Join some in `groups`."
+            f"Shapley values take at most {SHAPLEY_LIMIT} features, and there are {features}. Join some in `groups`."
         )
 
 

@@ -124,7 +124,7 @@ class Source:
         return {name: found[name] for name in self.fields}
 
     def _scores(self, name: str, run: Run, summary: xr.Dataset, extras: list[xr.Dataset], root: float) -> Scores:
-        facts, field = {key: value.values for key, value in summary.variables.items()}, self.fields[name]
+        facts, field = {str(key): value.values for key, value in summary.variables.items()}, self.fields[name]
         if (absent := np.flatnonzero(facts["present"] == 0)).size:
             what = describe_run(name, run_labels(field.da, {dim: run[dim] for dim in field.runs}))
             first, last = (times.label(self.time[at], times.frequency(self.time)) for at in absent[[0, -1]])

@@ -46,7 +46,7 @@ def cross_validate(
         members: the mean error of the other members as forecasts. `tested` marks the times after each training period.
         `forecast_mean` and `observed_mean` are means over the cells.
     """
-    dates = [train_until] if np.ndim(train_until) == 0 else list(train_until)  # type: ignore[arg-type]
+    dates = [train_until] if np.ndim(train_until) == 0 else list(train_until)
     if not dates:
         raise InputError('`train_until` is empty. Give one date or more, such as ["1992-12"].')
     whole = Source(z, esn)

@@ -57,7 +57,7 @@ class Graph:
             level = [self.task(_total, add, *level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
         return level[0]
 
-    def array(self, blocks: np.ndarray, chunks: Any, dtype: Any, sources: Sequence[dsa.Array]) -> dsa.Array:
+    def array(self, blocks: np.ndarray, chunks: Any, dtype: Any, sources: Sequence[Any]) -> dsa.Array:
         """The lazy array with these blocks, whose tasks refer to the blocks of `sources`."""
         name = f"{blocks.flat[0].key[0]}-blocks"
         nodes = dict(self._nodes)
@@ -84,7 +84,7 @@ class Graph:
             futures = self.client.get(nodes, keys, sync=False)
             self._nodes.update(zip(keys[len(refs) :], futures[len(refs) :], strict=True))
             return self.client.gather(futures[: len(refs)])
-        values = (dask.get if self._serial else dask.threaded.get)(nodes, keys)
+        values = call(dask.get if self._serial else dask.threaded.get, nodes, keys)
         self._nodes.update(
             (key, DataNode(key, value)) for key, value in list(zip(keys, values, strict=True))[len(refs) :]
         )
@@ -101,7 +101,7 @@ def tasks_of(array: dsa.Array) -> dict[Any, Any]:
     return dict(array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__()))
 
 
-def twin(array: dsa.Array) -> dsa.Array:
+def twin(array: Any) -> dsa.Array:
     """The same array from tasks of its own, so that computing both reads the source twice and holds nothing.
 
     dask's own `clone` leaves the references inside rechunking tasks as they were.

@@ -81,13 +81,16 @@ class _OneBlasThread(contextlib.ContextDecorator):
         with self._lock:
             if not self._inside:
                 self._limits = self._controller.limit(limits=1, user_api="blas")
+                with self._controller.limit():  # leaving a block lets another thread lift the limit
+                    pass
             self._inside += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._limits.restore_original_limits()
+                with self._limits:
+                    pass
 
 
 one_blas_thread = _OneBlasThread()

@@ -129,9 +129,10 @@ def _season(stamps: np.ndarray, monthly: bool) -> np.ndarray:
 def _require_length(name: Any, found: np.ndarray, seasons: np.ndarray, standardize: bool, monthly: bool) -> None:
     counts = np.bincount(found, minlength=12)[seasons]
     if counts.min() < 1 + standardize:
+        needed = "standard deviation" if standardize else "mean"
         month = f" in {calendar.month_name[seasons[counts.argmin()] + 1]}" if monthly else ""
         raise InputError(
-            f"The baseline of {name or 'the field'} is too short for a {'standard deviation' if standardize else 'mean'}: "
+            f"The baseline of {name or 'the field'} is too short for a {needed}: "
             f"it has {counts.min()} time{'s' * int(counts.min() != 1)}{month}, and needs {1 + standardize}. Use a "
             f"longer baseline{', or by=None' * monthly}{', or standardize=False' * standardize}."
         )

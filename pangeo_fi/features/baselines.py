@@ -49,11 +49,11 @@ def _partners(field: xr.DataArray, baseline: xr.DataArray, dim: str) -> list[int
         raise InputError(
             f"The runs of {field.name or 'the field'} cannot be paired with the baseline along {dim!r}: "
             f"{', '.join(unpaired or ours)} {'has' if len(unpaired) == 1 else 'have'} no single partner among the "
-            f"baseline's {', '.join(theirs)}. Give both the same members, or pass a baseline without {dim!r} to serve all."
+            f"baseline's {', '.join(theirs)}. Give both the same members. A baseline without {dim!r} serves all."
         )
     return [position[label] for label in ours]
 
 
 def _labels(da: xr.DataArray, dim: str, keys: list[Any]) -> list[str]:
-    columns = [da[key].values for key in keys] or [range(da.sizes[dim])]
+    columns = [da[key].values for key in keys] or [np.arange(da.sizes[dim])]
     return [".".join(map(str, values)) for values in zip(*columns, strict=True)]

@@ -53,7 +53,7 @@ def size(moments: np.ndarray, runs: int) -> np.ndarray:
 def scales(baseline: np.ndarray, own: np.ndarray | None, dtype: np.dtype, *sizes: np.ndarray) -> np.ndarray:
     """(mean, factor, offset) × season × cells, such that the anomaly is ``(value - mean) * factor - offset``.
 
-    The offset holds what rounding the mean to `dtype` lost. With the `sizes` of the whole fields, the factor is one over
+    The offset holds what rounding the mean to `dtype` lost. Given the fields' `sizes`, the factor is one over
     the spread. Where the baseline has none the run's `own` serves (Ries et al. 2025, Sect. 3.1.1), and then zero.
     """
     count, mean, _ = baseline

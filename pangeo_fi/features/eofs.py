@@ -1,5 +1,6 @@
 """Empirical orthogonal functions of a field, and the way from fields to scores and back."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 
@@ -7,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.cluster.progress import track
-from pangeo_fi.cluster.tasks import stream
+from pangeo_fi.cluster.tasks import call, stream
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.decomposition import Basis, decompose, projection
 from pangeo_fi.features.fields import Run, coords_over, each_run, on_grid_of, run_sizes, stack
@@ -48,7 +49,7 @@ def eofs(
         raise InputError(f"`eofs` takes one variable, such as z['T050'], not a {type(da).__name__}.")
     if not isinstance(modes, Integral) or modes < 1 or not 0 < tolerance < 1:
         raise InputError(
-            f"`modes` is a whole number from 1 up and `tolerance` lies between 0 and 1, not {modes!r} and {tolerance!r}."
+            f"`modes` is a whole number from 1 and `tolerance` is between 0 and 1, not {modes!r} and {tolerance!r}."
         )
     field, values = Field(da), cell_weights(da, weights)
     sizes = run_sizes([da])
@@ -73,7 +74,7 @@ def eofs(
 def over_runs(function: Callable[[Run], xr.Dataset], sizes: Mapping[str, int], label: str) -> Sequence[xr.Dataset]:
     """`function` of each run, with a few runs in flight at a time."""
     runs = list(each_run(sizes))
-    return list(track(stream(function, runs), label, len(runs)))
+    return list(track(stream(functools.partial(call, function), runs), label, len(runs)))
 
 
 def as_eofs(summary: xr.Dataset, basis: xr.Dataset) -> xr.Dataset:

@@ -64,28 +64,33 @@ def describe_run(name: Hashable, labels: Mapping[str, Any]) -> str:
 
 def on_grid_of(field: xr.DataArray, other: xr.DataArray, what: str) -> xr.DataArray:
     """`other` with its cells in the order of those of `field`. Positions may differ by rounding."""
-    problem = InputError(
-        f"{what} is not on the grid of {field.name or 'the field'}: {_grid(other)} against {_grid(field)}. "
-        "Put both on one grid, with `regrid` if need be."
-    )
+
+    def problem() -> InputError:
+        return InputError(
+            f"{what} is not on the grid of {field.name or 'the field'}: {_grid(other)} against {_grid(field)}. "
+            "Put both on one grid, with `regrid` if need be."
+        )
+
     for dim in set(space_dims(field)) & set(other.dims):
         if dim in field.xindexes and dim in other.xindexes and not other.indexes[dim].equals(field.indexes[dim]):
-            near = {"method": "nearest", "tolerance": _SAME_PLACE} if field[dim].dtype.kind == "f" else {}
+            near: dict[str, Any] = (
+                {"method": "nearest", "tolerance": _SAME_PLACE} if field[dim].dtype.kind == "f" else {}
+            )
             try:
                 other = (
                     other.sortby(dim).sel({dim: field[dim].values}, **near).assign_coords({dim: field[dim].variable})
-                )  # type: ignore[arg-type]
+                )
             except (KeyError, ValueError, TypeError):
-                raise problem from None
+                raise problem() from None
         if other.sizes[dim] != field.sizes[dim]:
-            raise problem
+            raise problem()
     for axis in ("latitude", "longitude"):
         ours, theirs = (da.coords.variables.get(axis_name(da, axis)) for da in (field, other))
         if ours is not None and theirs is not None:
             if set(ours.dims) != set(theirs.dims):
-                raise problem
+                raise problem()
             if (np.abs(ours.values - theirs.transpose(*ours.dims).values) > _SAME_PLACE).any():
-                raise problem
+                raise problem()
     return other
 
 
@@ -97,13 +102,13 @@ def _grid(da: xr.DataArray) -> str:
 
 
 def stack(results: Sequence[xr.Dataset], sizes: Mapping[str, int]) -> xr.Dataset:
-    """The unlabelled results of `each_run` as one, with the run dimensions first. Shorter ones are padded with zeros."""
+    """The unlabelled results of `each_run` as one, run dimensions first. Shorter ones are padded with zeros."""
     variables = {}
     for name, first in results[0].variables.items():
         parts = [result.variables[name].values for result in results]
         shape = tuple(map(max, zip(*(part.shape for part in parts), strict=True)))
         whole = np.zeros((len(parts), *shape), np.result_type(*{part.dtype for part in parts}))
         for at, part in enumerate(parts):
-            whole[at, *map(slice, part.shape)] = part
+            whole[at][tuple(map(slice, part.shape))] = part
         variables[name] = xr.Variable((*sizes, *first.dims), whole.reshape((*sizes.values(), *shape)), first.attrs)
     return xr.Dataset(variables)

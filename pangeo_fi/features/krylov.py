@@ -18,7 +18,7 @@ def leading(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` largest eigenvalues of `apply` outside the span of the columns of `known`, and their vectors.
 
-    Each step applies the operator once, to `width` vectors. The search ends when every residual ``|Au - λu|`` is at most
+    Each step applies the operator once, to `width` vectors. It ends when every residual ``|Au - λu|`` is at most
     ``tolerance * λ``, which puts each λ within that fraction of an exact one. Eigenvalues under `floor` times the
     largest, or under `nil`, are beyond the reach of rounding and need not converge.
     """
@@ -60,7 +60,7 @@ def _without(vectors: np.ndarray, *spans: np.ndarray) -> np.ndarray:
 
 
 def _orthonormal(vectors: np.ndarray, *spans: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the part of `vectors` outside the spans. The second round removes the first's rounding."""
+    """An orthonormal basis of the part of `vectors` outside the spans. A second round removes the rounding."""
     vectors = _without(np.linalg.qr(_without(vectors, *spans)).Q, *spans)
     products = vectors.T @ vectors
     if np.abs(products - np.eye(len(products))).sum(0).max() < 0.5:  # so well conditioned that Cholesky is exact

@@ -122,7 +122,7 @@ class Reductions:
         return labelled(stack(over_runs(one, sizes, f"EOFs of {name}"), sizes), field)
 
     def overview(self, name: str) -> xr.Dataset:
-        """The area-weighted `global_mean(time)` of a variable and, where it has latitudes, its `zonal_mean(time, lat)`."""
+        """A variable's area-weighted `global_mean(time)` and, if it has latitudes, its `zonal_mean(time, lat)`."""
         field, labels = self.field(name), self._latitudes(name).labels
 
         def one(run: Run) -> xr.Dataset:

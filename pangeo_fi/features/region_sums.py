@@ -41,7 +41,9 @@ class RegionSums(NamedTuple):
             graph.total((tiles.task(_region_sums, band, s, cells, phi, s, shared) for s, cells, phi in by_strip), _add)
             for band in tiles.bands
         ]
-        for band in tiles.bands if self.lead else ():
+        if not self.lead:
+            return refs
+        for band in tiles.bands:
             rows_here = tiles.rows(band)
             earlier = range(max(bisect.bisect_right(tiles.starts, rows_here.start - self.lead) - 1, 0), band.stop)
             count = rows_here.stop - max(rows_here.start, self.lead)
@@ -89,7 +91,7 @@ def _region_sums(
         order = np.flatnonzero((number != OUTSIDE) & cells.valid)
         order = order[np.argsort(number[order], kind="stable")]
         for span in panels.spans(len(order), times):
-            which = order[span]
+            which: Any = order[span]
             which = slice(which[0], which[-1] + 1) if (np.diff(which) == 1).all() else which
             values, missing = panels.cleaned(tile, cells, which)
             phi, w, region = terms[:, which], weight[which], number[which]
@@ -99,10 +101,14 @@ def _region_sums(
                 table = np.empty((times, len(terms) + 2))
                 table[:, :-2], table[:, -1] = values[:, part] @ weighted[:, part].T, squares[:, part] @ w[part]
                 table[:, -2] = w[part].sum() if missing is None else ~missing[:, part] @ w[part]
-                found = {("table", name): table, ("gram", name): (weighted[:, part] @ phi[:, part].T).astype(float)}
-                for time in () if missing is None else np.flatnonzero(missing[:, part].any(1)).tolist():
-                    lost = start + np.flatnonzero(missing[time, part])
-                    found["hole", name, time] = weighted[:, lost].astype(float) @ phi[:, lost].T
+                found: Sums = {
+                    ("table", name): table,
+                    ("gram", name): (weighted[:, part] @ phi[:, part].T).astype(float),
+                }
+                if missing is not None:
+                    for time in np.flatnonzero(missing[:, part].any(1)).tolist():
+                        lost = start + np.flatnonzero(missing[time, part])
+                        found["hole", name, time] = weighted[:, lost].astype(float) @ phi[:, lost].T
                 sums.update({key: sums[key] + value if key in sums else value for key, value in found.items()})
     return sums
 

@@ -52,7 +52,7 @@ def latitudes(field: xr.DataArray, weights: np.ndarray) -> Regions:
 
 
 def _bins(field: xr.DataArray, width: float) -> tuple[np.ndarray, np.ndarray]:
-    """The bands of latitude that hold cells, counted from the South Pole, and the position of each cell's among them."""
+    """The bands of latitude that hold cells, counted from the South Pole, and which of them holds each cell."""
     lat = np.nan_to_num(_position(field, "lat"))
     band = np.clip(np.floor((lat + 90) / width + 1e-6), 0, np.ceil(180 / width) - 1).astype(int)
     used, number = np.unique(band, return_inverse=True)
@@ -148,7 +148,7 @@ def _mask(field: xr.DataArray, name: Any, region: Any) -> np.ndarray:
         box = {"?": None}
     if box or not -90 <= south <= north <= 90:
         raise InputError(
-            f"The region {name!r} must be a mask or a box {{lat: [south, north], lon: [west, east]}}, not {region!r:.60}."
+            f"The region {name!r} must be a mask or a box {{lat: [south, north], lon: [west, east]}}: {region!r:.60}."
         )
     lat = _position(field, "lat")
     inside = (lat >= south - 1e-4) & (lat <= north + 1e-4)

@@ -47,7 +47,7 @@ class Strip(NamedTuple):
     def take(self, values: np.ndarray) -> np.ndarray:
         """The strip's part of an array over (…, *space), flattened. Axes of length 1 are spread over the box."""
         lead = values.ndim - len(self.box)
-        inside = (edge if n > 1 else slice(None) for edge, n in zip(self.box, values.shape[lead:], strict=True))
+        inside: Any = (edge if n > 1 else slice(None) for edge, n in zip(self.box, values.shape[lead:], strict=True))
         part = np.broadcast_to(values[..., *inside], values.shape[:lead] + _shape(self.box))
         return part.reshape(*values.shape[:lead], -1)[..., self.cells]
 

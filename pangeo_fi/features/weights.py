@@ -19,9 +19,10 @@ def cell_weights(field: xr.DataArray, weights: Weights) -> np.ndarray:
         raise InputError(f"Weights are 'area', None or a DataArray, not {weights!r:.60}.")
     if weights is None or not space:
         return np.ones((1,) * len(space))
-    values = over_space(
-        field, weights if isinstance(weights, xr.DataArray) else cell_area(field), "The array of weights"
-    )
+    if isinstance(weights, xr.DataArray):
+        values = over_space(field, weights, "The array of weights")
+    else:
+        values = compact(cell_area(field).values)
     values = np.where(np.isnan(values), 0.0, values)
     if (values < 0).any() or not np.isfinite(values).all() or not values.any():
         raise InputError(
@@ -45,6 +46,6 @@ def compact(values: np.ndarray) -> np.ndarray:
     """The same array under broadcasting, with every axis along which it is constant cut to length 1."""
     for axis in reversed(range(values.ndim)):
         first = values.take([0], axis)
-        if np.allclose(values, first, rtol=1e-13, atol=0) if values.dtype.kind == "f" else (values == first).all():
+        if (values == first).all() or (values.dtype.kind == "f" and np.allclose(values, first, rtol=1e-13, atol=0)):
             values = first
     return values

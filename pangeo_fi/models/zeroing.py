@@ -142,5 +142,5 @@ def null_zeroing(fit: Fit, source: tuple[int, ...], numbers: range) -> np.ndarra
             rmse = np.array(
                 [problem.error.rmse(forecast, network.first + problem.rows.start)[:, 0] for forecast in forecasts]
             )
-            result.append(importances(shares[np.ix_(own, needed)], rmse))
+            result.append(importances(shares[own][:, needed], rmse))
     return np.stack(result, 1)

@@ -1,0 +1,81 @@
+"""Anomalies and 20 EOFs from a Zarr store, against xarray with xeofs and against only reading the store."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+import xarray as xr
+
+import pangeo_fi as pfi
+from benchmarks.fields import red
+from benchmarks.measure import QUICK, Row, isolated
+
+MONTHLY = (240, 24, 48) if QUICK else (1980, 192, 288)
+
+
+def ours(path, workers=None):
+    with pfi.connect(workers, progress=False):
+        return pfi.eofs(pfi.anomalies(pfi.open_fields(path))["v"], 20).singular_values.values
+
+
+def by_xarray(path):
+    field = xr.open_zarr(path)["v"].load()  # xeofs is several times faster in memory than on dask
+    months = field.groupby("time.month")
+    with xr.set_options(use_flox=False):  # as is groupby, here, without flox
+        return ((months - months.mean()).groupby("time.month") / months.std(ddof=1)).drop_vars("month")
+
+
+def theirs(path):
+    import xeofs
+
+    z = by_xarray(path)
+    weights = np.sqrt(_weights(z)).astype("float32")
+    model = xeofs.single.EOF(20, check_nans=False, random_state=0).fit(
+        z.reset_coords(drop=True), "time", weights.reset_coords(drop=True)
+    )
+    return model.singular_values().values
+
+
+def _weights(z):
+    weights = z["area"] if "area" in z.coords else np.cos(np.deg2rad(z["lat"]))
+    return weights / weights.mean()
+
+
+def exact(path):
+    z = pfi.anomalies(pfi.open_fields(path).astype("float64"))["v"].compute()
+    values = ((z - z.mean("time")) * np.sqrt(_weights(z))).values.reshape(len(z), -1)
+    gram = values @ values.T if len(values) < values.shape[1] else values.T @ values
+    return np.sqrt(scipy.linalg.eigvalsh(gram, subset_by_index=(len(gram) - 20, len(gram) - 1))[::-1])
+
+
+def read(path):
+    return xr.open_zarr(path)["v"].data.map_blocks(lambda block: block[:1, :1].copy(), dtype="float32").compute().shape
+
+
+def _rows(work, field, goals=("", ""), repeats=1):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        path = f"{folder}/v.zarr"
+        field.to_dataset(name="v").to_zarr(path)
+        mine, peer, want = isolated(ours, path, repeats=3), isolated(theirs, path, repeats=repeats), exact(path)
+        off = [np.abs(measure.value / want - 1).max() for measure in (mine, peer)]
+        yield Row(
+            work, mine, "xarray and xeofs", peer, goals[0], f"singular values off by {off[0]:.0e} and {off[1]:.0e}"
+        )
+        yield Row("The same", mine, "only reading", isolated(read, path), goals[1])
+
+
+def run() -> Iterator[Row]:
+    size, goals = " × ".join(map(str, MONTHLY)), ("8×, a quarter of the memory", "0.5×")
+    yield from _rows(f"Anomalies and 20 EOFs, {size}, 120 times per chunk", red(MONTHLY, (120, -1, -1)), goals, 3)
+    yield from _rows("The same size, all times per chunk", red(MONTHLY, (-1, 16, -1)))
+    yield from _rows("The same size, one time per chunk", red(MONTHLY, (120, -1, -1)).chunk(time=1))
+    if not QUICK:
+        yield from _rows("The same size, a flat spectrum", red(MONTHLY, (120, -1, -1), slope=0.0))
+        yield from _rows("30 years of days × 48 × 96", red((10950, 48, 96), (1825, -1, -1), freq="D"))
+        yield from _rows(
+            "240 × 720 × 1440 (0.25°, read for each pass)", red((240, 720, 1440), (12, -1, -1), signals=40)
+        )
+        yield from _rows("600 × 48,602 `ncol`", red((600, 48602), (120, -1)))
+        yield from _rows("120 × 24 × 48", red((120, 24, 48)), repeats=3)
