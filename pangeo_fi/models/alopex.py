@@ -45,7 +45,7 @@ def alopex(
     1 / (1 + exp(−C/T)), where each search's temperature T is its recent mean of |C|. A search stops as soon as it meets
     its target, since walking on only adds noise. All targets and restarts share each call of `function`.
 
-    Give one of `value`, `label` and `unit`, as one target or an array of them. With none, the output is itself the loss.
+    Give one of `value`, `label` and `unit`, as one target or an array of them. With none, the output is the loss.
 
     Args:
         function: Maps a batch of inputs `(batch, ...)` to outputs `(batch,)` or `(batch, outputs)`.

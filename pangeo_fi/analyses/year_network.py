@@ -1,0 +1,78 @@
+"""The settings of the year network and of its maps."""
+
+from typing import Annotated, Literal, Self
+
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from pangeo_fi.settings import Settings
+
+Restarts = Annotated[int, Field(ge=1, le=1000)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class YearNetwork(Settings):
+    """A network that tells the year from annual fields (Anderson & Stock, 2022), and how to prepare and test it."""
+
+    modes: PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = 250
+    """The principal components kept of each variable, or as many as exist. Of several, validation chooses one."""
+    hidden: tuple[PositiveInt, ...] = (20, 20)
+    """The tanh units of each hidden layer."""
+    ridge: NonNegativeFloat | Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = 6.0
+    """The penalty on the squared weights. Of several, validation chooses one."""
+    steps: PositiveInt = 400
+    """The steps of scaled conjugate gradient."""
+    recombine: NonNegativeInt = 48
+    """With fewer training runs than this, add up to three recombined copies of each. 0 adds none."""
+    baseline: tuple[int, int] | None = (1850, 1900)
+    """The first and last of the years whose mean is taken from each run. None uses the raw fields, as the paper does."""
+    scale: Literal["shared", "each"] = "shared"
+    """One scale for all the scores of a variable, so that faint modes stay faint, or one for each mode."""
+    eof_weights: Literal["area"] | None = "area"
+    """How cells weigh in the principal components."""
+    grid: tuple[PositiveInt, PositiveInt] | None = None
+    """The latitudes × longitudes to regrid to. By default, models on different grids go to 120 × 240."""
+    validation: Share | tuple[str, ...] = 0.2
+    """The share of the models that judge and choose the network, or their names."""
+    test: Share | tuple[str, ...] = 0.0
+    """The share of the models that take no part in the components, the fit or the choice, or their names."""
+    refit: bool = True
+    """Train the final network on the validation models too."""
+    seed: NonNegativeInt = 0
+    """Seeds the split of the models and the first weights."""
+
+    @pydantic.model_validator(mode="after")
+    def _baseline_is_in_order(self) -> Self:
+        if self.baseline and self.baseline[0] > self.baseline[1]:
+            raise ValueError(f"baseline starts ({self.baseline[0]}) after it ends ({self.baseline[1]}).")
+        return self
+
+    @property
+    def candidates(self) -> list[tuple[int, float]]:
+        """Every pair of `modes` and `ridge`."""
+        modes, ridges = (value if isinstance(value, tuple) else (value,) for value in (self.modes, self.ridge))
+        return [(int(count), ridge) for count in modes for ridge in ridges]
+
+
+class Moves(Settings):
+    """How a search for the inputs of a year network moves. Lengths are in standard deviations of each score."""
+
+    noise: NonNegativeFloat = 0.1
+    """A search starts at the median scores, plus uniform noise of up to this much."""
+    step: PositiveFloat = 0.003
+    """The length of a move."""
+    steps: PositiveInt = 30_000
+    """The most moves of one search."""
+    tolerance: PositiveFloat = 0.5
+    """A search has converged when the network's answer is within this many years of the target."""
+    seed: NonNegativeInt = 0
+    """Seeds the starts and the moves."""
+
+
+class MapSearch(Moves):
+    """The settings of `year_maps`."""
+
+    restarts: Restarts = 20
+    """The searches for each year. Every year starts from the same points."""
+    method: Literal["alopex", "gradient", "ridge"] = "alopex"
+    """Alopex or gradient descent on the network, or the shortest way in a ridge regression on the same scores."""

@@ -1,0 +1,141 @@
+"""Fitting the year network of Anderson & Stock (2022) to many models, and asking it the year."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from pangeo_fi.analyses import year_fitted, year_split
+from pangeo_fi.analyses.year_network import YearNetwork
+from pangeo_fi.analyses.year_training import train_networks
+from pangeo_fi.cluster.progress import track
+from pangeo_fi.errors import InputError
+from pangeo_fi.features.eofs import eofs, project
+from pangeo_fi.features.pool import Models, Pool, pool
+from pangeo_fi.features.survey import Survey, survey
+from pangeo_fi.models import perceptron
+
+EOF_TOLERANCE = 0.3
+"""The network mixes its inputs, so it needs the span of the modes and not each mode. That takes few passes."""
+
+
+class Prepared(NamedTuple):
+    """The data, once it is known which years each run has."""
+
+    pool: Pool
+    surveys: dict[str, Survey]
+    present: np.ndarray
+    """Over `(run, year)`: whether every variable is there."""
+    groups: np.ndarray
+
+
+def fit_years(annual: Models, network: YearNetwork | None = None, variables: Sequence[str] | None = None) -> xr.Dataset:
+    """Train a network to tell the year from the principal components of annual fields, pooling all runs.
+
+    Each variable has its own components, over all models but those kept for the test. Years that a run lacks are passed
+    over, and a scenario that starts after the baseline takes the baseline of its historical run.
+
+    Args:
+        annual: Fields with a `year` dimension or a time axis, from which annual means are taken; or a dict or a list of
+            such Datasets, one for each model, on any grids and in any units.
+        network: The settings.
+        variables: The fields to use. The default is all.
+
+    Returns:
+        The fitted model, for `predict_years` and `year_maps`. `predicted_year(*runs, year)` is the answer of a network
+        that had not seen the run if its `role(*runs)` is "validation" or "test". `rmse(set)` sums that up, beside
+        `rmse_ridge(set)` for a ridge regression on the same scores. With several candidates there is
+        `validation_rmse(candidate)`.
+    """
+    network = require_settings(network)
+    return fit_prepared(prepare(annual, network, variables), network)
+
+
+def require_settings(network: YearNetwork | None) -> YearNetwork:
+    if not isinstance(network, YearNetwork | None):
+        raise InputError(f"The settings must be a YearNetwork, such as YearNetwork(modes=50), not {network!r:.60}.")
+    return network or YearNetwork()
+
+
+def prepare(annual: Models, network: YearNetwork, variables: Sequence[str] | None) -> Prepared:
+    pooled = pool(annual, [variables] if isinstance(variables, str) else variables, network.grid)
+    names = track(pooled.fields, "Annual fields", len(pooled.fields))
+    surveys = {name: survey(pooled, name, network.baseline) for name in names}
+    marks = np.sum([found.size / (found.typical.size or 1) for found in surveys.values()], axis=0)
+    return Prepared(pooled, surveys, np.isfinite(marks), year_split.groups(pooled, marks))
+
+
+def fit_prepared(prepared: Prepared, network: YearNetwork) -> xr.Dataset:
+    pooled, surveys, present, groups = prepared
+    if (count := present.any(axis=0).sum()) < 3:
+        raise InputError(f"{' and '.join(surveys)} must share at least 3 years in some run, but there are {count}.")
+    role = year_split.roles(pooled, groups, present.any(axis=1), network)
+    bases, scores = {}, []
+    for name in track(surveys, "Principal components", len(surveys)):
+        bases[name], own = _components(surveys[name], role, network)
+        scores.append(own)
+
+    run, year = np.nonzero(present)
+    owner = np.repeat(np.arange(len(scores)), [own.shape[-1] for own in scores])
+    x = np.concatenate([own[run, year] for own in scores], axis=1, dtype=np.float32)
+    trained = train_networks(x, pooled.years[year], owner, role[run], groups[run], network)
+
+    x, seen = x[:, trained.inputs], trained.seen
+    predicted, mean_scores = np.full(present.shape, np.nan), np.full((len(pooled.years), x.shape[1]), np.nan)
+    predicted[run, year] = trained.predicted
+    for at in np.unique(year[seen]):
+        mean_scores[at] = x[seen & (year == at)].mean(axis=0)
+    result = xr.Dataset(
+        {
+            "predicted_year": pooled.labelled(predicted, long_name="predicted year"),
+            "role": pooled.labelled(role.astype(object), long_name="the set that the run was in"),
+            "score_median": ("input", np.median(x[seen], axis=0)),
+            "score_spread": ("input", x[seen].std(axis=0)),
+            "mean_scores": (("year", "input"), mean_scores, {"long_name": "mean scores of the training runs"}),
+        },
+        {"input_variable": ("input", np.array(list(bases), object)[owner[trained.inputs]])},
+    )
+    for (name, e), modes in zip(bases.items(), np.bincount(owner[trained.inputs]), strict=True):
+        found = surveys[name]
+        result.update(year_fitted.packed_eofs(name, e.isel(mode=slice(modes)), found.field, found.typical))
+    result.update(year_fitted.packed_layers(trained.network, "network"))
+    result.update(year_fitted.packed_layers(trained.ridge, "ridge"))
+    result.update(trained.errors)
+    return result.assign_attrs(trained.errors.attrs, settings=network.model_dump_json())
+
+
+def _components(found: Survey, role: np.ndarray, network: YearNetwork) -> tuple[xr.Dataset, np.ndarray]:
+    """One variable's EOFs, and the scores `(run, year, mode)` of all runs on them."""
+    used, modes = role != "", max(modes for modes, _ in network.candidates)
+    seen = used & (role != "test")
+    departures = found.departures(seen)
+    e = eofs(departures, modes, network.eof_weights, pool=True, tolerance=EOF_TOLERANCE)
+    if not e["singular_values"].any():
+        raise InputError(f"{found.field.name} never changes, so it cannot tell the year. Leave it out of `variables`.")
+    # The scores in `e` are only within the tolerance of those that `predict_years` will find.
+    scores = np.zeros((*found.mean.shape, e.sizes["mode"]), np.float32)
+    scores[seen] = project(e, departures).values
+    if "test" in role:
+        scores[used & ~seen] = project(e, found.departures(used & ~seen)).values
+    return e, np.nan_to_num(scores)
+
+
+def predict_years(net: xr.Dataset, other: Models) -> xr.DataArray:
+    """The year that a fitted network takes each annual field of `other` for.
+
+    `other` is prepared as the training data were: annual means, the network's grid and units, and its own baseline.
+
+    Returns:
+        An array over the runs and years of `other`, NaN where it has no data.
+    """
+    network, names = year_fitted.settings(net), year_fitted.variables(net)
+    bases = {name: year_fitted.eofs(net, name) for name in names}
+    pooled = pool(other, names, {name: e["mean"] for name, e in bases.items()})
+    scores = []
+    for name, e in bases.items():
+        found = survey(pooled, name, network.baseline, year_fitted.typical(net, name))
+        scores.append(project(e, found.departures(np.ones(len(found.mean), bool))).values)
+    x = np.concatenate(scores, axis=-1)
+    predicted = perceptron.predict(year_fitted.layers(net), x.reshape(-1, x.shape[-1]).astype(float))
+    return pooled.labelled(predicted.reshape(x.shape[:2]), long_name="predicted year").rename("predicted_year")

@@ -1,0 +1,174 @@
+"""One pass over a pooled variable: which years each run has, its baseline, and whether the runs' units agree."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import dask
+import dask.array
+import numpy as np
+import xarray as xr
+
+from pangeo_fi.cluster.tasks import active_client, memory_budget, threads
+from pangeo_fi.errors import InputError
+from pangeo_fi.features.fields import precision
+from pangeo_fi.features.pool import EXPERIMENT, Pool
+
+_BLOCK_BYTES = 2**25
+_APART = 10  # Models differ by less than this factor in size or in variability. Units differ by more in both.
+
+
+class Typical(NamedTuple):
+    """Medians over the annual fields of a variable."""
+
+    mean: float
+    size: float
+    """The root mean square."""
+    change: float
+    """The root mean square of the change from the year before."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    """A variable, with the measures of `Typical` over `(run, year)`. They are NaN where there is no data."""
+
+    field: xr.DataArray
+    baseline: np.ndarray | None
+    """Over `(run, *space)`."""
+    mean: np.ndarray
+    size: np.ndarray
+    change: np.ndarray
+
+    @property
+    def typical(self) -> Typical:
+        found = (values[~np.isnan(values)] for values in (self.mean, self.size, self.change))
+        return Typical(*(float(np.median(values)) if values.size else math.nan for values in found))
+
+    def departures(self, runs: np.ndarray) -> xr.DataArray:
+        """Those of the runs for which `runs` is true, less their baselines."""
+        field = self.field if runs.all() else self.field.isel(run=np.flatnonzero(runs))
+        return field if self.baseline is None else field.copy(deep=False, data=field.data - self.baseline[runs, None])
+
+
+def survey(pool: Pool, name: str, baseline: tuple[int, int] | None, expected: Typical | None = None) -> Survey:
+    """Read a variable once, and raise unless its runs are like each other, or like the `expected` ones."""
+    field = pool.fields[name]
+    inside, values = require_baseline(pool.years, baseline), _blocks(field)
+    if field.chunks and (values.nbytes <= memory_budget() * threads() or (pool.reduced and active_client())):
+        values = values.persist()  # workers spill to disk what they cannot hold
+    space = tuple(range(2, values.ndim))
+    chunks = (*values.chunks[:2], *((1,) * values.numblocks[axis] for axis in space), (5,))
+    sums = values.map_blocks(_sums, chunks=chunks, new_axis=values.ndim, meta=np.empty((0,) * len(chunks))).sum(space)
+    early = values[:, inside.argmax() : inside.argmax() + inside.sum()]
+    known = ~np.isnan(early)
+    own = dask.array.where(known, early, 0).sum(1, dtype=float) / dask.array.where(known.any(1), known.sum(1), np.nan)
+    sums, own = dask.compute(sums, own if inside.any() else None, scheduler=None if field.chunks else "threads")
+    cells, total, squares, pairs, changes = np.moveaxis(sums, -1, 0)
+    if not cells.any():
+        raise InputError(f"{name} is missing everywhere, in every run and year.")
+    with np.errstate(invalid="ignore"):
+        measures = total / cells, np.sqrt(squares / cells), np.sqrt(changes / pairs)
+    found = Survey(field.copy(deep=False, data=values) if field.chunks else field, None, *measures)
+    _require_same_scale(pool, name, found, expected or found.typical)
+    if baseline is None:
+        _require_same_zero(pool, name, found.mean, np.full((len(cells), 1), (expected or found.typical).mean))
+        return found
+    donors = _donors(pool, name, cells > 0, inside, baseline)
+    levels = [np.nanmean(found.mean[runs][:, inside]) if len(runs) else np.nan for runs in donors]
+    _require_same_zero(pool, name, found.mean, np.array(levels)[:, None])
+    means = [own[runs if len(runs) else [run]].mean(axis=0) for run, runs in enumerate(donors)]
+    return dataclasses.replace(found, baseline=np.array(means, precision(field.dtype)))
+
+
+def require_baseline(years: np.ndarray, baseline: tuple[int, int] | None) -> np.ndarray:
+    """Which of `years` are in the baseline. Raise if there is one and none is."""
+    inside = (baseline[0] <= years) & (years <= baseline[1]) if baseline else np.zeros(len(years), bool)
+    if baseline and not inside.any():
+        raise InputError(
+            f"The data cover {years[0]}-{years[-1]} and have no year in the baseline {baseline[0]}-{baseline[1]}. Add "
+            "the historical runs, or fit with a `baseline` that they cover."
+        )
+    return inside
+
+
+def _blocks(field: xr.DataArray) -> dask.array.Array:
+    """The field in its own chunks, but with enough years in each to be worth a task and to show a change."""
+    if field.chunks is None:
+        return dask.array.from_array(
+            field.values, ("auto" if field.nbytes < _BLOCK_BYTES else 1, -1) + (-1,) * (field.ndim - 2), name=False
+        )
+    values = field.data
+    runs, years, *space = values.chunksize
+    wanted = max(_BLOCK_BYTES // (values.itemsize * runs * math.prod(space)), 2)
+    return values.rechunk({1: wanted // years * years}, method="tasks") if wanted >= 2 * years else values
+
+
+def _sums(block: np.ndarray) -> np.ndarray:
+    """For each run and year: the valid cells, their sum and their squares; the changes since last year and theirs."""
+    sums = np.zeros((*block.shape[:2], 5))
+    for run, out in zip(block, sums, strict=True):
+        before = None
+        for values, row in zip(run, out, strict=True):
+            now = np.array(values, float).ravel()
+            row[:3] = _moments(now)
+            if before is not None:
+                row[3:] = _moments(now - before)[::2]
+            before = now
+    return sums.reshape(*block.shape[:2], *(1,) * (block.ndim - 2), 5)
+
+
+def _moments(values: np.ndarray) -> tuple[int, float, float]:
+    if np.isnan(total := values.sum()):
+        values = values[~np.isnan(values)]
+        total = values.sum()
+    return values.size, total, np.einsum("i,i", values, values)
+
+
+def _donors(
+    pool: Pool, name: str, present: np.ndarray, inside: np.ndarray, baseline: tuple[int, int]
+) -> list[np.ndarray]:
+    """The runs that give each run its baseline: itself, else its other experiments, else the rest of its model."""
+    able = present[:, inside].any(axis=1)
+    kin = np.arange(len(able)), pool.names(EXPERIMENT), pool.models
+    choices = ([np.flatnonzero(able & (names == names[run])) for names in kin] for run in range(len(able)))
+    donors = [next((runs for runs in own if runs.size), own[0]) for own in choices]
+    if lacking := [run for run, runs in enumerate(donors) if present[run].any() and not runs.size]:
+        years = pool.years[present[lacking[0]]]
+        raise InputError(
+            f"{pool.describe(name, lacking)} has no year in the baseline {baseline[0]}-{baseline[1]}, nor has another "
+            f"run of its model: it covers {years[0]}-{years[-1]}. Add its historical run, leave it out, or fit with a "
+            "`baseline` that it covers."
+        )
+    return donors
+
+
+def _require_same_scale(pool: Pool, name: str, found: Survey, typical: Typical) -> None:
+    wild = np.isinf(found.size) | (found.size > 1e6 * (found.typical.change or math.inf))
+    for run, year in np.argwhere(wild):
+        raise InputError(
+            f"{pool.describe(name, [run])} has values of the order of {found.size[run, year]:.0e} in {pool.years[year]}, "
+            "which look like undeclared fill values. Set them to NaN, or open the files with `open_fields`."
+        )
+    if not typical.change > 0:
+        return
+    size, change = found.size / typical.size, found.change / typical.change
+    odd = (np.minimum(size, change) > _APART) | (np.maximum(size, change) < 1 / _APART)
+    if (runs := np.flatnonzero(odd.sum(axis=1) > 0.3 * np.isfinite(change).sum(axis=1))).size:
+        raise InputError(
+            f"{pool.describe(name, runs)} seems to be in other units than the rest: its values are about "
+            f"{np.median(found.size[runs[0], odd[runs[0]]]):.3g} where {typical.size:.3g} is usual. Convert every "
+            "model to the same units, or pass one Dataset for each with its own `units` attribute."
+        )
+
+
+def _require_same_zero(pool: Pool, name: str, means: np.ndarray, origins: np.ndarray) -> None:
+    """Raise where kelvin and °C are mixed in such a way that taking away the baseline would not mend it."""
+    celsius, kelvin = (means > -90) & (means < 60), (means > 180) & (means < 340)
+    apart = np.abs(means - origins)
+    for run, year in np.argwhere((celsius | kelvin) & (apart > 60) & ~((means >= 60) & (means <= 180)).any()):
+        if (celsius | kelvin | np.isnan(means)).all() and -90 < origins[run, 0] < 340:
+            raise InputError(
+                f"{pool.describe(name, [run])} seems to mix units, K and °C: its mean is {means[run, year]:.1f} in "
+                f"{pool.years[year]}, against {origins[run, 0]:.1f} elsewhere. Convert all of it to the same units."
+            )
+        return
