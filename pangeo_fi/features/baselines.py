@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pangeo_fi.data.grid import run_dims, space_dims
