@@ -67,12 +67,16 @@ def curvilinear_areas(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     if min(lat.shape) < 2:
         return np.cos(np.deg2rad(lat)).clip(0)
     along, across = np.gradient(unit_vectors(lat, lon), axis=(0, 1))
-    return np.linalg.norm(np.cross(along, across), axis=-1)
+    areas = np.linalg.norm(np.cross(along, across), axis=-1)
+    # Ocean models may give no position over land, which leaves a coastal cell without a neighbour to measure from.
+    return np.where(np.isnan(areas) & np.isfinite(lat), np.nanmedian(areas), areas)
 
 
 def scattered_areas(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     """The area nearer to each point than to any other. Points at the rim of a region get that of their spacing."""
-    return _voronoi_areas(unit_vectors(lat, lon).round(9).tobytes()).copy()
+    placed, areas = np.isfinite(lat + lon), np.zeros(lat.shape)
+    areas[placed] = _voronoi_areas(unit_vectors(lat[placed], lon[placed]).round(9).tobytes())
+    return areas
 
 
 @functools.lru_cache(maxsize=4)

@@ -31,7 +31,8 @@ def join(pieces: Sequence[tuple[Sequence[xr.DataArray], Mapping[Any, Any]]], rep
         if timed:
             joined.append(splice([field for field, _ in timed], repeated, [historical for _, historical in timed]))
         elif "time" in found[0][0].dims:
-            raise InputError(f"{name!r} in {provenance.location(found[0][0])} has no times in the period asked for.")
+            spans = [f"{provenance.location(field)} has {field.attrs.get('outside')}" for field, _ in found]
+            raise InputError(f"{name!r} has no times in the period: {'; '.join(dict.fromkeys([spans[0], spans[-1]]))}.")
         else:
             joined.append(_one_of([field for field, _ in found]))
     return side_by_side(joined).assign_attrs(common_attrs(attrs for _, attrs in pieces))
@@ -141,10 +142,10 @@ def shared_times(fields: Sequence[xr.DataArray], names: Sequence[str]) -> list[x
     axes = dict(zip(timed, times.one_calendar(list(axes.values()), ", ".join(names[:3])), strict=True))
     shared = functools.reduce(functools.partial(np.intersect1d, assume_unique=True), axes.values())
     latest, earliest = max(timed, key=lambda i: axes[i][0]), min(timed, key=lambda i: axes[i][-1])
-    shortest = min(timed, key=lambda i: axes[i].size)
+    shortest, longest = min(timed, key=lambda i: axes[i].size), max(leading, key=lambda i: axes[i].size)
     limits = "; ".join(
         f"{names[i]} has {axes[i].size} times, {times.span(axes[i])}"
-        for i in dict.fromkeys([latest, earliest, shortest])
+        for i in dict.fromkeys([latest, earliest, shortest, longest])
     )
     if not shared.size:
         raise InputError(f"The data have no time in common: {limits}. Open them separately.")

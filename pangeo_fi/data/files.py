@@ -76,7 +76,7 @@ def open_fields(
         ds = _open(url, kind, columns, storage_options)
         own = grid.field_names(ds)
         present.update(dict.fromkeys(own))
-        stored.update(map(str, ds.variables))
+        stored.update(map(str, ds.data_vars))
         if not own and any(grid.is_area(name, ds.variables[name]) for name in ds.data_vars):
             areas.append(ds)
         names = None if wanted is None else [name for name in wanted if name in ds.data_vars]
@@ -101,7 +101,7 @@ def open_fields(
 
     # Tables, and fixed fields such as a land mask, serve every run.
     shared = [
-        not labelled and (kind in ("table", "open") or all("time" not in field.dims for field in piece.fields))
+        not labelled and (kind == "table" or all("time" not in field.dims for field in piece.fields))
         for piece, (_, _, kind) in zip(pieces, items, strict=True)
     ]
     if all(is_shared or not piece.fields for piece, is_shared in zip(pieces, shared, strict=True)):

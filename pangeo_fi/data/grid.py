@@ -134,10 +134,10 @@ def field_names(ds: xr.Dataset) -> list[str]:
     """The data variables that are fields or series: not bounds, positions, areas or a model's bookkeeping."""
     variables = ds.variables
     described = {
-        str(source.get(key))
-        for variable in variables.values()
-        for source in (variable.attrs, variable.encoding)
-        for key in ("bounds", "climatology", "grid_mapping")
+        name
+        for attrs in (ds.attrs, *(own for v in variables.values() for own in (v.attrs, v.encoding)))
+        for key in ("bounds", "climatology", "grid_mapping", "coordinates")
+        for name in str(attrs.get(key, "")).split()
     }
     return [
         str(name)

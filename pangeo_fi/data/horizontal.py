@@ -45,13 +45,25 @@ def positions(variables: Mapping[Any, xr.Variable], field: xr.Variable) -> tuple
     given = [
         name for name, v in inside.items() if (grid.is_area(name, v) or name in measure) and set(dims) <= set(v.dims)
     ]
+    values = None
     if given:
-        area = inside[given[0]]
-        area = area.isel({dim: 0 for dim in area.dims if dim not in dims}).transpose(*dims)
-        coords["cell_area"] = xr.Variable(dims, np.nan_to_num(unpacked_now(area)), ATTRS["cell_area"])
-    elif (values := _area_from_bounds(coords, bounds)) is not None:
+        name = min(given, key=lambda name: name not in measure)
+        area = inside[name].isel({dim: 0 for dim in inside[name].dims if dim not in dims}).transpose(*dims)
+        values = np.nan_to_num(unpacked_now(area))
+        if name not in measure and not name.startswith("cell_area") and _left_over(values, coords):
+            values = None
+    if (values := _area_from_bounds(coords, bounds) if values is None else values) is not None:
         coords["cell_area"] = xr.Variable(dims, values, ATTRS["cell_area"])
     return coords, used | set(given)
+
+
+def _left_over(area: np.ndarray, coords: Mapping[str, xr.Variable]) -> bool:
+    """Whether these are the areas of an earlier grid, interpolated along with the fields when they were regridded."""
+    if len(regular_dims(coords)) < 2 or not area.any():
+        return not area.any()
+    expected = np.outer(areas.lat_weights(coords["lat"].values), areas.lon_weights(coords["lon"].values))
+    ratio = area[area > 0] / expected[area > 0].clip(1e-12)
+    return np.mean(np.abs(ratio / np.median(ratio) - 1) < 0.05) < 0.6
 
 
 def _area_from_bounds(coords: Mapping[str, xr.Variable], bounds: Mapping[str, Any]) -> Any:

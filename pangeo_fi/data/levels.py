@@ -116,7 +116,7 @@ def from_hybrid(
             "to the surface."
         )
     order = np.argsort(high)
-    top, bottom = max(np.searchsorted(high[order], target) - 1, 0), np.searchsorted(low[order], target) + 1
+    top, bottom = max(int((high < target).sum()) - 1, 0), int((low <= target).sum()) + 1
     near = order[top : max(bottom, top + 2)]  # only the levels that can lie next to the target are read
     field = lazy(name)
     result = xr.apply_ufunc(

@@ -84,6 +84,8 @@ def _case_labels(pieces: Sequence[Piece]) -> list[Labels]:
 
 def _distinct_parts(locations: Sequence[str]) -> list[str]:
     """Each location without the words at either end that all of them share."""
+    if not all(locations):  # open Datasets
+        return [str(number) for number in range(1, len(locations) + 1)]
     words = [re.split(r"(?<=[/_.])|(?=[/_.])", location) for location in locations]
     if len(words) == 1:
         return [os.path.splitext(os.path.basename(locations[0]))[0]]

@@ -1,5 +1,6 @@
 """Conservative regridding to a latitude-longitude grid, lazily and a chunk at a time."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -19,7 +20,7 @@ def regrid(fields: Fields, to: Grid, *, coverage: float = 0.5) -> Fields:
     """Area-weighted means of `fields` over the cells of another grid.
 
     From a latitude-longitude grid the weights are the exact overlaps of the cells. A curvilinear or unstructured cell
-    is taken as a square of its size about its centre. Series and regions pass through.
+    is taken as the points nearest its centre, sampled three to a side. Series and regions pass through.
 
     Args:
         fields: Fields on any grid. Lazy fields give a lazy result.
@@ -56,28 +57,28 @@ def _regrid(da: xr.DataArray, lat: np.ndarray, lon: np.ndarray, coverage: float)
         return da
     if from_lat is None or from_lon is None or from_lat.size < 2 or from_lon.size < 2:
         raise InputError(f"{da.name!r} cannot be regridded: it needs at least two latitudes and two longitudes.")
-    rows, columns = np.sin(np.deg2rad(areas.edges(lat).clip(-90, 90))), areas.edges(areas.unwrapped(lon))
+    rows, columns = _rows(lat), areas.edges(areas.unwrapped(lon))
     if from_lat.ndim == 1 and from_lat.dims != from_lon.dims:
         space = (str(from_lat.dims[0]), str(from_lon.dims[0]))
-        own_rows = np.sin(np.deg2rad(_rows(from_lat.values.astype(float)).clip(-90, 90)))
+        new, old = (np.sin(np.deg2rad(bounds)) for bounds in (rows, _rows(from_lat.values.astype(float))))
         own_columns = areas.edges(areas.unwrapped(from_lon.values.astype(float)))
-        weights = [_shares(rows, own_rows), _shares(columns, own_columns, turn=360)]
+        weights = [_shares(new, old), _shares(columns, own_columns, turn=360)]
     else:
         centres = (coord.transpose(*space).values.astype(float) for coord in (from_lat, from_lon))
-        weights = [_scattered_shares(rows, columns, *centres)]
+        weights = [_nearest_shares(rows, columns, *centres)]
     others = [dim for dim in da.dims if dim not in space]
     data, shape = da.transpose(*others, *space).data, (lat.size, lon.size)
     dtype = np.result_type(da.dtype, np.float32)
     if isinstance(data, dask.array.Array):
         # Whole maps per task, in about the bytes of a stored chunk, whether the new maps are the larger or the old.
-        per_map = max(np.prod(data.shape[len(others) :]), np.prod(shape)) * dtype.itemsize
-        steps = max(int(max(np.prod(data.chunksize) * dtype.itemsize, 32e6) // per_map), 1)
-        chunks: dict[int, Any] = dict.fromkeys(range(len(others), data.ndim), -1)
+        per_map = max(math.prod(data.shape[len(others) :]), math.prod(shape)) * dtype.itemsize
+        steps = max(int(max(math.prod(data.chunksize) * dtype.itemsize, 32e6) // per_map), 1)
+        chunks = dict.fromkeys(range(len(others), data.ndim), -1)
         for axis in reversed(range(len(others))):
             chunks |= {axis: steps} if data.chunksize[axis] > steps else {}
-            steps = max(steps // data.chunksize[axis], 1)
+            steps = max(steps // int(data.chunksize[axis]), 1)
         data = data.rechunk(chunks)
-        index = tuple(range(data.ndim))
+        index = tuple(f"axis{axis}" for axis in range(data.ndim))
         data = dask.array.blockwise(
             _means,
             (*index[: len(others)], "lat", "lon"),
@@ -100,7 +101,7 @@ def _rows(lat: np.ndarray) -> np.ndarray:
     """The bounds of rows. Those of a global grid reach the poles, though a Gaussian grid's centres stop short."""
     bounds = areas.edges(lat)
     short = 90 - np.abs(bounds) < 0.45 * np.diff(bounds)
-    return np.where(short & np.isin(bounds, (bounds.min(), bounds.max())), 90 * np.sign(bounds), bounds)
+    return np.where(short & np.isin(bounds, (bounds.min(), bounds.max())), 90 * np.sign(bounds), bounds).clip(-90, 90)
 
 
 def _shares(new: np.ndarray, old: np.ndarray, turn: float = 0) -> Any:
@@ -112,37 +113,37 @@ def _shares(new: np.ndarray, old: np.ndarray, turn: float = 0) -> Any:
     order = np.argsort(new[:, 0])
     total = sparse.csr_array((len(new), len(old)))
     for low, high in [old.T, old.T - turn] if turn else [old.T]:
-        first = np.searchsorted(new[order, 1], low, "right")
+        first: Any = np.searchsorted(new[order, 1], low, "right")
         count = (np.searchsorted(new[order, 0], high) - first).clip(0)
-        column, within = _expand(count)
-        row = order[first[column] + within]
+        column = np.repeat(np.arange(count.size), count)
+        row = order[first[column] + np.arange(column.size) - (np.cumsum(count) - count)[column]]
         overlap = np.minimum(new[row, 1], high[column]) - np.maximum(new[row, 0], low[column])
         total += sparse.csr_array((overlap / np.diff(new)[row, 0], (row, column)), total.shape)
     return total
 
 
-def _expand(count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every pair (i, k) with ``k < count[i]``."""
-    owner = np.repeat(np.arange(count.size), count)
-    return owner, np.arange(owner.size) - (np.cumsum(count) - count)[owner]
-
-
-def _scattered_shares(rows: np.ndarray, columns: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> Any:
-    """`_shares` in two dimensions, for cells that are known by their centres."""
+def _nearest_shares(rows: np.ndarray, columns: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> Any:
+    """`_shares` for cells known by their centres: the share of points in each new cell that are nearest to each."""
     from scipy import sparse
+    from scipy.spatial import KDTree
 
-    size = (areas.scattered_areas if lat.ndim == 1 else areas.curvilinear_areas)(lat, lon).ravel()
-    placed = np.isfinite(size) & (size > 0)
-    lat, lon, size = (np.where(placed, values, 0) for values in (lat.ravel(), lon.ravel(), size))
-    south_north = np.sin((np.deg2rad(lat)[:, None] + np.sqrt(size)[:, None] * [-0.5, 0.5]).clip(-np.pi / 2, np.pi / 2))
-    width = np.rad2deg(size / np.diff(south_north)[:, 0].clip(1e-30)).clip(max=360)
-    a = _shares(rows, south_north).tocsc()
-    b = _shares(columns, lon[:, None] + width[:, None] * [-0.5, 0.5], turn=360).tocsc()
-    across = np.diff(b.indptr)
-    cell, within = _expand(np.diff(a.indptr) * across)
-    i, j = a.indptr[cell] + within // across[cell], b.indptr[cell] + within % across[cell]
-    target = a.indices[i].astype(np.int64) * len(columns) + b.indices[j]
-    return sparse.csr_array((a.data[i] * b.data[j], (target, cell)), (len(rows) * len(columns), size.size))
+    size = np.sqrt((areas.scattered_areas if lat.ndim == 1 else areas.curvilinear_areas)(lat, lon)).ravel()
+    placed = np.flatnonzero(np.isfinite(size + (lat + lon).ravel()))
+    tree, typical = KDTree(areas.unit_vectors(lat.ravel()[placed], lon.ravel()[placed])), np.median(size[placed])
+    reach = np.append(0.9 * size[placed].clip(typical), -1)  # a point farther than this from its cell is off the grid
+
+    def points(bounds: np.ndarray) -> np.ndarray:
+        count = max(math.ceil(3 * np.deg2rad(np.diff(bounds).max()) / typical), 3)
+        return bounds[..., :1] + np.diff(bounds) * (np.arange(count) + 0.5) / count
+
+    blocks, lons = [], points(columns)
+    for lats in points(rows):
+        y, x = np.broadcast_arrays(lats[:, None, None], lons)
+        distance, cell = tree.query(areas.unit_vectors(y, x), distance_upper_bound=reach.max())
+        on = distance <= reach[cell]
+        share = np.cos(np.deg2rad(y)) / np.cos(np.deg2rad(lats)).sum() / lons.shape[1]
+        blocks.append(sparse.csr_array((share[on], (on.nonzero()[1], placed[cell[on]])), (len(columns), size.size)))
+    return sparse.vstack(blocks, "csr")
 
 
 def _means(values: np.ndarray, weights: list[Any], lead: int, shape: tuple[int, int], coverage: float) -> np.ndarray:

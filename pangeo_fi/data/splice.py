@@ -42,8 +42,7 @@ def splice(
     if repeated == "error" and again.any():
         _require_equal(parts, part, row, stamps, order[:-1][again], order[1:][again])
     order = order[~np.append(again, False) if repeated == "last" else ~np.insert(again, 0, False)]
-    coords = {name: coord for name, coord in first.coords.variables.items() if "time" not in coord.dims}
-    coords["time"] = xr.Variable("time", stamps[order], first["time"].attrs)
+    coords = {**first.coords.variables, "time": xr.Variable("time", stamps[order], first["time"].attrs)}
     attrs = first.attrs | provenance.joined(parts)
     return xr.DataArray(_take(parts, part[order], row[order]), coords, first.dims, first.name, attrs)
 
@@ -78,7 +77,7 @@ def like(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray:
 
     matched = horizontal.on_grid_of(da, reference)
     if matched is None:
-        found = map(horizontal.describe_grid, (da, reference))
+        found = horizontal.describe_grid(da), horizontal.describe_grid(reference)
         raise differ("grids", *found, "Open them separately and bring them to one grid with `regrid`.")
     if set(da.dims) != set(reference.dims):
         raise differ("dimensions", da.dims, reference.dims, "Open them separately.")

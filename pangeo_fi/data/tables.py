@@ -2,20 +2,22 @@
 
 import csv
 import re
+import statistics
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import xarray as xr
 
 from pangeo_fi.data import provenance, times
-from pangeo_fi.data.combine import combine
+from pangeo_fi.data.combine import combine, join
 from pangeo_fi.data.locations import Location, Options, failure, fingerprint, read_bytes, redact
-from pangeo_fi.data.tidy import tidy
+from pangeo_fi.data.tidy import tidy_fields
+from pangeo_fi.data.values import UNDECLARED
 from pangeo_fi.errors import InputError, unknown
 
 Columns = Sequence[str] | Mapping[str, str] | None
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".data")
-_MISSING = (-99.9, -99.99, -999.9, -999.99)
+_MISSING = (-99.9, -99.99, -999.9, -999.99, *UNDECLARED)
 _BLANK = re.compile(r"|n/?a|nan|null|\*+|-+", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _DATE = re.compile(r"(\d{4})[-/](\d\d?)(?:[-/](\d\d?)(?:[T ](\d\d):(\d\d).*)?)?")
@@ -36,7 +38,8 @@ def open_series(
         storage_options: For a URL, as fsspec takes them.
     """
     where = redact(path, storage_options)
-    series = tidy(read_table(path, columns, storage_options), where, fingerprint=fingerprint(path, storage_options))
+    table = read_table(path, columns, storage_options)
+    series = join([(tidy_fields(table, where, fingerprint(path, storage_options)), {})], "error")
     if like is None:
         return series
     if "time" not in like.dims:
@@ -55,10 +58,12 @@ def open_series(
 
 
 def read_table(path: Location, columns: Columns = None, storage_options: Options = None) -> xr.Dataset:
-    """The table as it is, ready for `tidy`."""
+    """The table as it is, ready for `tidy_fields`."""
     where = redact(path, storage_options)
     if (contents := read_bytes(path, storage_options)) is None:
         raise failure(FileNotFoundError(), path, storage_options)
+    if b"\0" in contents:
+        raise InputError(f"{where} is not a table in UTF-8 text. In a spreadsheet, save it as CSV UTF-8.")
     headings, rows = _rows(contents.decode("utf-8-sig", errors="replace").splitlines(), where)
     values = np.array([[_number(cell, line, where) for cell in cells[1:]] for line, cells in rows.items()])
     values[np.isin(values, _MISSING)] = np.nan
@@ -100,13 +105,19 @@ def _rows(lines: list[str], where: str) -> tuple[list[str], dict[int, list[str]]
             f"{where} has no lines that start with a time and go on with numbers, such as `1991-06, 0.15`. Save it as "
             "UTF-8 text with the time in the first column."
         )
-    widths = [len(rows[number]) for number in numeric]
-    width = int(np.bincount(widths).argmax())
-    full = [number for number, row in rows.items() if len(row) == width and (number in numeric or number > numeric[0])]
-    start, end = full[0], max([full[-1], *(number for number in numeric if number > full[-1])])
-    for number, row in cells.items():
-        if start <= number <= end and number not in full and lines[number - 1].lstrip()[0] not in "#%":
-            raise InputError(f"Line {number} of {where} is not a time and {width - 1} numbers: {' '.join(row)[:80]!r}.")
+    width = max(statistics.multimode(len(rows[number]) for number in numeric))
+    if len(rows[numeric[0]]) == 2 and width == 13:  # NOAA's indices start with their first and last year
+        del numeric[0]
+    if width >= 13 and re.fullmatch(r"\d{4}", rows[numeric[-1]][0]):  # a row per year, and this year is not over
+        rows[numeric[-1]] += [""] * (width - len(rows[numeric[-1]]))
+    full = [number for number, row in rows.items() if len(row) == width]
+    start, end = min(full[0], numeric[0]), max(full[-1], numeric[-1])
+    for number in sorted(cells.keys() - {*full}):
+        if start <= number <= end and lines[number - 1].lstrip()[0] not in "#%":
+            raise InputError(
+                f"Line {number} of {where} is {lines[number - 1].strip()[:80]!r}, where the others have a time and "
+                f"{width - 1} value{'s' * (width > 2)}."
+            )
     above = [row for number, row in cells.items() if number < start]
     headed = above and len(above[-1]) == width and not all(_NUMBER.fullmatch(cell) for cell in above[-1])
     return above[-1] if headed else [], {number: rows[number] for number in full}

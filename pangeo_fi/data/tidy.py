@@ -1,4 +1,4 @@
-"""One file or store, as it is, to a tidy Dataset.
+"""One file or store, as it is, to tidy fields.
 
 A tidy Dataset holds lazy float fields with NaN for missing, over (runs, time, space). `time` is sorted and unique, with
 each period stamped at its start. Cells have `lat`, `lon` and, where the file tells their size, `cell_area`.
@@ -11,9 +11,7 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.data import grid, horizontal, levels, provenance, times
-from pangeo_fi.data.combine import side_by_side
 from pangeo_fi.data.levels import Level
-from pangeo_fi.data.splice import Repeated, splice
 from pangeo_fi.data.time_axis import Stamps, read_time, time_name
 from pangeo_fi.data.values import lazy_field, now, unpacked_now
 from pangeo_fi.errors import InputError, unknown
@@ -30,31 +28,6 @@ _STALE = {
 }
 
 
-def tidy(
-    ds: xr.Dataset,
-    source: str,
-    *,
-    fingerprint: str = "",
-    variables: Sequence[str] | None = None,
-    level: Levels = None,
-    period: Sequence[Any] | None = None,
-    area: xr.DataArray | xr.Dataset | None = None,
-    repeated: Repeated = "error",
-    p0: float | None = None,
-    time_units: str | None = None,
-    stamps: Stamps = None,
-) -> xr.Dataset:
-    """Tidy `ds`, decoded or not, which was opened from `source`. The keywords are those of `open_fields`.
-
-    `area` holds cell areas from elsewhere, for the fields on its grid. The result has no times if `period` has none.
-    """
-    fields = tidy_fields(ds, source, fingerprint, variables, level, period, p0, time_units, stamps)
-    if area is not None:
-        fields = with_area(fields, area)
-    fields = [splice([field], repeated) if field.sizes.get("time") else field for field in fields]
-    return side_by_side(fields).assign_attrs(ds.attrs)
-
-
 def tidy_fields(
     ds: xr.Dataset,
     source: str,
@@ -66,8 +39,12 @@ def tidy_fields(
     time_units: str | None = None,
     stamps: Stamps = None,
 ) -> list[xr.DataArray]:
-    """The fields of `tidy`, each on its own, with their times in the file's order."""
+    """The fields of `ds`, decoded or not, which was opened from `source`. The keywords are those of `open_fields`.
+
+    Times are left in the file's order, and there may be none in `period`: `combine.join` settles both.
+    """
     names = grid.field_names(ds) if variables is None else list(variables)
+    declared = set(map(str, ds.coords))
     for name in names:
         if name not in ds.variables or ds.variables[name].dtype.kind not in "iuf":
             raise InputError(f"{source}: {unknown('variable', name, grid.field_names(ds))}")
@@ -76,21 +53,22 @@ def tidy_fields(
         clocks = {name: clock for name, clock in clocks.items() if clock and ds.variables[clock].ndim}
     fields = []
     for clock in dict.fromkeys(clocks.values()):
-        stored, time = dict(ds.variables), None
+        stored, time, note = dict(ds.variables), None, {}
         if clock is not None:
             time, whole = read_time(ds, clock, source, time_units, stamps)
             wanted = times.within(time, period)
+            note = {} if wanted.any() else {"outside": times.span(time)}  # for the error, if no other piece is inside
             stored, time = _records(stored, clock, np.flatnonzero(whole)[wanted]), time[wanted]
         grids: dict[Any, Any] = {}
         for name in (name for name in clocks if clocks[name] == clock):
             if "time" in stored[name].dims and time is None:
                 raise InputError(f"{name!r} in {source} has a time dimension but no dates. Add a time coordinate.")
-            for new_name, field in _at_levels(stored, name, level, p0, source).items():
+            for new_name, field in _at_levels(stored, name, declared, level, p0, source).items():
                 own = provenance.record(source, fingerprint, new_name) if source else {}
                 key = (stored[name].dims, stored[name].attrs.get("coordinates"))
                 if key not in grids:
-                    grids[key] = _coordinates(stored, name, set(ds.coords))
-                fields.append(_labelled(field, new_name, time, *grids[key]).assign_attrs(own))
+                    grids[key] = _coordinates(stored, name, declared)
+                fields.append(_labelled(field, new_name, time, *grids[key]).assign_attrs(own | note))
     return fields
 
 
@@ -128,13 +106,13 @@ def _records(stored: dict[Any, xr.Variable], clock: str, keep: np.ndarray) -> di
 
 
 def _at_levels(
-    stored: dict[Any, xr.Variable], name: str, level: Levels, p0: float | None, source: str
+    stored: dict[Any, xr.Variable], name: str, declared: set[str], level: Levels, p0: float | None, source: str
 ) -> dict[str, xr.Variable]:
     """The lazy field at the level asked for. Several levels make several variables, named as in T050."""
     variable, what = stored[name], f"{name!r} in {source or 'the data given'}"
     wanted = level.get(name) if isinstance(level, Mapping) else level
     if isinstance(wanted, Sequence) and not isinstance(wanted, str):
-        found = [_at_levels(stored, name, one, p0, source)[name] for one in wanted]
+        found = [_at_levels(stored, name, declared, one, p0, source)[name] for one in wanted]
         if not any(grid.is_vertical(dim, stored.get(dim)) for dim in variable.dims):
             return {name: found[0]}
         return {f"{name}{field.attrs['level'].split()[0]:0>3}": field for field in found}
@@ -143,7 +121,9 @@ def _at_levels(
         return lazy_field(stored[name], name, source)
 
     named = str(variable.attrs.get("coordinates") or variable.encoding.get("coordinates", "")).split()
-    scalars = [n for n in named if n in stored and not stored[n].ndim and grid.is_vertical(n, stored[n])]
+    scalars = [
+        n for n in named or sorted(declared) if n in stored and not stored[n].ndim and grid.is_vertical(n, stored[n])
+    ]
     vertical = [str(dim) for dim in variable.dims if grid.is_vertical(dim, stored.get(dim))]
     if not (vertical or scalars):
         return {name: lazy(name)}
@@ -159,7 +139,8 @@ def _at_levels(
     at = {dim: levels.find_level(dim, coord, wanted, what) if wanted is not None and must_match else 0}
     field = lazy_field(variable.isel(at, missing_dims="ignore"), name, source)
     if coord is not None:
-        field.attrs["level"] = levels.level_label(dim, coord.to_base_variable().isel(at, missing_dims="ignore"))
+        key = "level" if must_match or levels.is_pressure(dim, coord) else dim  # such as height = "2 m"
+        field.attrs[key] = levels.level_label(dim, coord.to_base_variable().isel(at, missing_dims="ignore"))
     return {name: field}
 
 
@@ -194,7 +175,7 @@ def _labelled(
     dims, data = [renamed.get(str(dim), dim) for dim in field.dims], field.data
     coords = {name: coord for name, coord in coords.items() if set(coord.dims) <= set(dims)}
     if time is not None:
-        coords["time"] = xr.Variable("time", time, {"standard_name": "time"})
+        coords = {"time": xr.Variable("time", time, {"standard_name": "time"}), **coords}
         if "time" not in dims:
             dims, data = ["time", *dims], data[None][: time.size]
     da = xr.DataArray(data, coords, dims, name, attrs)

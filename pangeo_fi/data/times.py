@@ -220,5 +220,5 @@ def describe(time: Any) -> str:
     step = frequency(time)
     if isinstance(step, str):
         return {"year": "annual", "season": "seasonal", "month": "monthly"}[step]
-    hours = step / np.timedelta64(1, "h")
-    return {1: "hourly", 24: "daily"}.get(hours) or (f"{hours:g}-hourly" if hours % 24 else f"{hours / 24:g}-daily")
+    hours = float(step / np.timedelta64(1, "h"))
+    return {1.0: "hourly", 24.0: "daily"}.get(hours) or (f"{hours:g}-hourly" if hours % 24 else f"{hours / 24:g}-daily")

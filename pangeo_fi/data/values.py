@@ -80,7 +80,7 @@ class _Unpack:
         if stored.kind == "f":
             fills += UNDECLARED
             with np.errstate(over="ignore"):  # a float32 fill may have been widened to float64, or the reverse
-                known = np.concatenate([fills, np.float32(fills)]).astype(stored)
+                known = np.concatenate([fills, np.array(fills, np.float32)]).astype(stored)
         else:
             limits = np.iinfo(stored)
             fills += [limits.min + 1] if stored.kind == "i" and stored.itemsize > 1 and not fills else []
