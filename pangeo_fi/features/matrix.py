@@ -92,6 +92,9 @@ class Matrix:
 
     def apply(self, vectors: np.ndarray) -> np.ndarray:
         """``X diag(w) X' vectors``."""
+        if len(self.tiles.bands) == 1:
+            shared = [self.graph.constant(vectors.astype(self.dtype))] * len(self.cells)
+            return self.compute([self.graph.total(self.over_strips(panels.apply, self.tiles.bands[0], shared))])[0]
         loadings = self.loadings(vectors)
         product = np.concatenate(self.compute(self.scores(loadings)))
         self.graph.forget(loadings)
@@ -99,7 +102,11 @@ class Matrix:
 
     def energy(self) -> TaskRef:
         """Stand for the weighted sum of squares of X."""
-        return self.graph.total(ref for band in self.tiles.bands for ref in self.over_strips(panels.energy, band))
+        bands = self.tiles.bands
+        shares = [1 / len(bands)] * len(self.cells)
+        return self.graph.total(
+            ref for band in bands for ref in self.over_strips(panels.energy, band, self.surveys, shares)
+        )
 
 
 def _cells(

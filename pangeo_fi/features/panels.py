@@ -120,6 +120,16 @@ def scores(tile: Tile, cells: Cells, loadings: np.ndarray) -> np.ndarray:
     return total
 
 
-def energy(tile: Tile, cells: Cells) -> float:
-    """The weighted sum of squares."""
+def apply(tile: Tile, cells: Cells, vectors: np.ndarray) -> np.ndarray:
+    """`scores` of `loadings`, for a tile that has all the times, while each panel is still in the cache."""
+    left, weight, total = np.ascontiguousarray(vectors.T), cells.weight.astype(cells.dtype), np.zeros(vectors.shape)
+    for which, panel in _panels(tile, cells, least=max(256, 4 * len(left))):
+        total += panel @ ((left @ panel) * weight[which]).T
+    return total
+
+
+def energy(tile: Tile, cells: Cells, survey: Survey, share: float) -> float:
+    """The weighted sum of squares. Where no mean is removed the survey of the strip has it, and this is its `share`."""
+    if cells.mean is None:
+        return share * (survey.squares @ cells.weight)
     return sum(np.einsum("tc,tc->c", panel, panel) @ cells.weight[which] for which, panel in _panels(tile, cells))

@@ -68,6 +68,9 @@ class Tiles:
     space: tuple[int, ...]
     dtype: type[np.floating]
     budget: int
+    """The bytes that one task may hold."""
+    capacity: int
+    """The bytes of this matrix that the workers may hold between them."""
     held: bool
     """Whether the blocks are in memory, so that a pass costs no read."""
 
@@ -136,7 +139,7 @@ class Tiles:
             inside = functools.partial(_in_one_task, function, args, replace(self, graph=Graph(where="serial")), refs)
             return self.graph.compute([self.graph.task(inside, *refs, name=function.__name__)])[0]
         if not self.held:
-            self.held = self.nbytes <= self.budget
+            self.held = self.nbytes <= self.capacity
             scales = (
                 key for key in self.graph.needs(refs) if isinstance(key, tuple) and key[0].startswith(f"{SCALES}-")
             )
@@ -187,7 +190,10 @@ class Field:
                     pieces.append(Piece(length, inside))
                     refs.append([whole or TaskRef((values.name, row, *block, *column)) for column in columns])
         space = tuple(edge[-1] for edge in space_edges)
-        return Tiles(graph, refs, pieces, boxes, space, precision(values.dtype), memory_budget(), held=not lazy)
+        # A few variables of each run may be in flight together. A lone run can spread over the whole cluster.
+        budget, at_once = memory_budget(), 1 if run is None else 3 * math.prod(edge[-1] for edge in run_edges)
+        capacity = budget * (max(graph.threads // at_once, 1) if graph.client else 1)
+        return Tiles(graph, refs, pieces, boxes, space, precision(values.dtype), budget, capacity, held=not lazy)
 
     @functools.cached_property
     def _source(self) -> tuple[Any, dict[Any, Any] | None]:
