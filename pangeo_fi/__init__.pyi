@@ -7,6 +7,8 @@ from .analyses.importance import stzfi as stzfi
 from .analyses.pathway import pathway as pathway
 from .analyses.skill import cross_validate as cross_validate
 from .analyses.skill import hold_out as hold_out
+from .analyses.statements import episodes as episodes
+from .analyses.statements import statements as statements
 from .analyses.tuning import best as best
 from .analyses.tuning import tune as tune
 from .analyses.year_comparison import compare_maps as compare_maps

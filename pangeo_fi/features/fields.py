@@ -109,6 +109,6 @@ def stack(results: Sequence[xr.Dataset], sizes: Mapping[str, int]) -> xr.Dataset
         shape = tuple(map(max, zip(*(part.shape for part in parts), strict=True)))
         whole = np.zeros((len(parts), *shape), np.result_type(*{part.dtype for part in parts}))
         for at, part in enumerate(parts):
-            whole[at][tuple(map(slice, part.shape))] = part
+            whole[at, ...][tuple(map(slice, part.shape))] = part
         variables[name] = xr.Variable((*sizes, *first.dims), whole.reshape((*sizes.values(), *shape)), first.attrs)
     return xr.Dataset(variables)
