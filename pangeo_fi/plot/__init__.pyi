@@ -1,3 +1,17 @@
+from .fields import eofs as eofs
+from .fields import global_means as global_means
+from .fields import variance_explained as variance_explained
+from .fields import zonal_means as zonal_means
+from .pathways import pathway as pathway
+from .scores import forecast as forecast
+from .scores import skill as skill
+from .scores import tuning as tuning
+from .stzfi import importance as importance
+from .stzfi import importance_by_input_region as importance_by_input_region
+from .stzfi import importance_by_lat as importance_by_lat
+from .stzfi import importance_by_mode as importance_by_mode
+from .stzfi import importance_by_region as importance_by_region
+from .stzfi import importance_map as importance_map
 from .years import convergence as convergence
 from .years import map_comparison as map_comparison
 from .years import predicted_years as predicted_years

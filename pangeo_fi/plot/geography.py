@@ -1,6 +1,7 @@
 """Maps of a field on any grid, with coastlines that need no download."""
 
 import functools
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
@@ -9,11 +10,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from pangeo_fi.data.grid import latitude, longitude
 from pangeo_fi.errors import InputError
-from pangeo_fi.plot.style import DIVERGING, GREY, centred, shorten
+from pangeo_fi.plot.style import DIVERGING, GREY, AxesLike, centred, colorbar, panels, shorten, title
 
 SMALLEST_ISLAND_KM2 = 8000
 
@@ -50,6 +52,25 @@ def draw_map(ax: Axes, field: xr.DataArray, norm: Normalize | None = None, cmap:
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 3, 6, 9, 10], prune="both"))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _degrees((x + 180) % 360 - 180, "WE")))
     return image
+
+
+def map_panels(fields: Mapping[str, xr.DataArray], label: str, ax: AxesLike, columns: int = 2) -> Figure:
+    """A map of each of `fields` under its name, on one scale centred on zero, whose colour bar says `label`."""
+    columns = min(columns, len(fields))
+    rows = -(-len(fields) // columns)
+    width = min(6.2 / columns, 4.4)
+    grid = (rows, columns) if ax is None else (1, len(fields))
+    figure, axes = panels(*grid, ax, size=(width, width / 2), gap=(0.15, 0.33), left=0.55, right=0.95, top=0.3)
+    norm = centred(*fields.values())
+    for index, (panel, (name, field)) in enumerate(zip(axes.flat, fields.items(), strict=False)):
+        image = draw_map(panel, field, norm)
+        title(panel, name)
+        if ax is None:
+            panel.tick_params(labelleft=index % columns == 0, labelbottom=index + columns >= len(fields))
+    for unused in axes.flat[len(fields) :]:
+        unused.set_visible(False)
+    colorbar(image, axes[:, -1][: len(fields) // axes.shape[1]], label)
+    return figure
 
 
 def coastlines(ax: Axes) -> None:

@@ -6,6 +6,7 @@ Panels have fixed margins. A layout engine would measure every label by drawing 
 import contextlib
 import contextvars
 import functools
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ParamSpec
@@ -29,7 +30,9 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#0
 """The palette of Okabe and Ito, which readers with any common colour blindness can tell apart."""
 BLUE, ORANGE, GREEN, PINK, RED = COLOURS[:5]
 GREY, PALE = "#555555", "#DDDDDD"
+LONGEST_LABEL = 40
 DIVERGING = mpl.colormaps["RdBu_r"].with_extremes(bad="#BBBBBB")
+SEQUENTIAL = mpl.colormaps["viridis"].with_extremes(bad="#BBBBBB")
 
 _RC: dict[Any, Any] = {
     "text.parse_math": False,  # names come from users' files, and a $ in one is a dollar sign
@@ -125,14 +128,42 @@ def title(ax: Axes, text: object) -> None:
     ax.set_title(shorten(text, max(int(ax.bbox.width / ax.figure.dpi * 14), 12)))
 
 
-def legend(ax: Axes, entries: dict[str, Any], columns: int = 5) -> None:
+def legend(ax: Axes, entries: dict[str, Any], columns: int | None = None) -> None:
     """Set a legend of label → artist above the title of `ax`. Each row after the first needs 0.2 more of `top`."""
     if entries:
         handles: list[Artist] = list(entries.values())
+        labels = [shorten(label, LONGEST_LABEL) for label in entries]
         above = mpl.transforms.ScaledTranslation(0, 0.2, ax.figure.dpi_scale_trans)
         anchor: dict[str, Any] = {"bbox_to_anchor": (0, 1), "bbox_transform": ax.transAxes + above}
         spacing: dict[str, Any] = {"borderaxespad": 0, "columnspacing": 1.2, "handlelength": 1.5, "handletextpad": 0.5}
-        ax.legend(handles, list(entries), loc="lower left", ncols=columns, **anchor, **spacing)
+        columns = columns or legend_columns(labels, (ax.figure.bbox.x1 - ax.bbox.x0) / ax.figure.dpi)
+        ax.legend(handles, labels, loc="lower left", ncols=columns, borderpad=0.1, **anchor, **spacing)
+
+
+def legend_columns(labels: Sequence[str], inches: float) -> int:
+    """The most columns of `labels` that fit across `inches`."""
+    widths = np.array([0.36 + 0.06 * len(label[:LONGEST_LABEL]) for label in labels])
+    fitting = (n for n in range(len(labels), 0, -1) if sum(map(np.max, np.array_split(widths, n))) <= inches)
+    return next(fitting, 1)
+
+
+def share_y(axes: np.ndarray) -> None:
+    """Give panels the vertical range that holds them all."""
+    limits = np.array([ax.get_ylim() for ax in axes.flat])
+    for ax in axes.flat:
+        ax.set_ylim(limits.min(), limits.max())
+
+
+def shared_label(axes: np.ndarray, text: str) -> None:
+    """Label the vertical axis of a column of panels once, at its middle."""
+    top, bottom = axes[0, 0], axes[-1, 0]
+    aligned = abs(top.bbox.x0 - bottom.bbox.x0) < 1
+    height = (top.bbox.y1 - bottom.bbox.y0 if aligned else bottom.bbox.height) / bottom.figure.dpi
+    (bottom if aligned else top).set_ylabel(shorten(text, int(height * 14) + 10))
+    if aligned and len(axes) > 1:
+        bottom.yaxis.set_label_coords(
+            -0.55 * bottom.figure.dpi / bottom.bbox.width, height * bottom.figure.dpi / bottom.bbox.height / 2
+        )
 
 
 def colorbar(image: ScalarMappable, axes: Axes | Iterable[Axes], text: str, extend: str = "neither") -> None:
@@ -143,7 +174,7 @@ def colorbar(image: ScalarMappable, axes: Axes | Iterable[Axes], text: str, exte
     tall = (column[0].bbox.y1 - box.y0) / box.height
     height = min(tall, 3 * dpi / box.height)
     cax = last.inset_axes((1 + 0.1 * dpi / box.width, (tall - height) / 2, 0.1 * dpi / box.width, height))
-    bar = last.figure.colorbar(image, cax=cax, extend=extend, ticks=MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=True))
+    bar = last.figure.colorbar(image, cax=cax, extend=extend, ticks=MaxNLocator(4, steps=[1, 2, 5, 10]))
     bar.set_label(textwrap.fill(text, max(int(height * box.height / dpi * 16), 16)), fontsize=8.5)
     cax.tick_params(labelsize=8, width=0.6, length=2.5)
 
@@ -166,3 +197,8 @@ def colours(count: int, ordered: bool = False) -> list[Any]:
     if (ordered and count > 1) or count > len(COLOURS):
         return list(mpl.colormaps["viridis"](np.linspace(0.85, 0, count)))
     return list(COLOURS[:count])
+
+
+def numbered(labels: Iterable[str]) -> bool:
+    """Whether every label ends in a number of its own, so that the lines have an order."""
+    return all(re.search(r" -?[\d.]+$", label) for label in labels)

@@ -9,10 +9,11 @@ import cftime
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from pangeo_fi.errors import InputError
-from pangeo_fi.plot.style import GREY
+from pangeo_fi.plot.style import GREY, AxesLike, legend_columns, panels
 
 Event = str | float | datetime.date | cftime.datetime | np.datetime64
 Events = Event | Sequence[Event] | None
@@ -63,7 +64,8 @@ class Timeline:
 
     def finish(self, axes: np.ndarray, event: Events = None) -> dict[str, Any]:
         """Give a grid of panels one range, label the lowest, and mark the events. Returns the entry for a legend."""
-        start, end = min(ax.dataLim.x0 for ax in axes.flat), max(ax.dataLim.x1 for ax in axes.flat)
+        drawn = np.array([ax.dataLim.intervalx for ax in axes.flat])
+        start, end = drawn[np.isfinite(drawn)].min(), drawn[np.isfinite(drawn)].max()
         events = [] if event is None else event if isinstance(event, list | tuple) else [event]
         # An event just before the first forecast is shown; one far outside the data would squeeze them.
         reach = 0.1 * (end - start)
@@ -90,6 +92,16 @@ class Timeline:
             )
         else:
             ax.xaxis.set_major_locator(MaxNLocator(room, steps=[1, 2, 5, 10], integer=True))
+
+
+def time_panels(rows: int, ax: AxesLike, labels: Sequence[str], zero: bool = True) -> tuple[Figure, np.ndarray]:
+    """A column of panels for lines over time, with room above for a legend of `labels` and the usual marks."""
+    labels = [*labels, *["noise, to p = 0.05", "significant"][: 2 * (len(labels) < 3)], "event"]
+    lines = -(-len(labels) // legend_columns(labels, 6.4))
+    figure, axes = panels(rows, 1, ax, size=(6.2, 1.3 if rows > 1 else 2.2), top=0.32 + 0.19 * lines)
+    for panel in axes.flat:
+        (zero_line if zero else open_frame)(panel)
+    return figure, axes
 
 
 def over_runs(values: xr.DataArray, keep: Iterable[str]) -> tuple[xr.DataArray, xr.DataArray | None]:

@@ -1,0 +1,122 @@
+"""The figures of the inputs: their anomalies, their EOFs, and a forecast of them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from pangeo_fi.data.grid import field_names, run_dims
+from pangeo_fi.errors import InputError
+from pangeo_fi.features.reductions import Reductions
+from pangeo_fi.plot import style
+from pangeo_fi.plot.compare import Results, chosen, compared
+from pangeo_fi.plot.geography import map_panels
+from pangeo_fi.plot.heatmaps import heatmaps
+from pangeo_fi.plot.style import AxesLike, styled
+from pangeo_fi.plot.timeline import Events, Timeline, open_frame, over_runs, series, time_panels
+
+Fields = xr.Dataset | Reductions | Mapping[str, xr.Dataset]
+Variables = str | Sequence[str] | None
+
+
+def _overviews(z: Fields, variables: Variables) -> dict[str, xr.Dataset]:
+    """Name → zonal and global means, read from the fields unless they are given."""
+    if isinstance(z, xr.DataArray):
+        z = z.to_dataset(name=z.name or "field")
+    if isinstance(z, xr.Dataset):
+        z = Reductions(z)
+    if isinstance(z, Reductions):
+        return {name: z.overview(name) for name in chosen("variable", field_names(z.z), variables)}
+    return {name: z[name] for name in chosen("variable", z, variables)}
+
+
+@styled
+def zonal_means(z: Fields, *, variables: Variables = None, event: Events = None, ax: AxesLike = None) -> Figure:
+    """Anomalies by latitude and time, averaged over runs: Figs. 1, 5 and 8 of Ries et al. (2025).
+
+    Args:
+        z: Anomalies, their `Reductions`, or a dict from each name to what `Reductions.overview` gave for it.
+        variables: The variables to show, in order. Each has its own scale. Series, having no latitudes, are left out.
+        event: A date such as "1991-06", a place on the axis, or several of them.
+        ax: Axes to draw on, one for each panel.
+    """
+    means = {name: o["zonal_mean"] for name, o in _overviews(z, variables).items() if "zonal_mean" in o}
+    if not means:
+        raise InputError("None of these variables has latitudes. pfi.plot.global_means draws series and regions.")
+    return heatmaps({"": means}, "lat", None, event, False, ax)
+
+
+@styled
+def global_means(
+    z: Fields,
+    *,
+    counterfactual: Fields | None = None,
+    variables: Variables = None,
+    event: Events = None,
+    by: str | None = "auto",
+    ax: AxesLike = None,
+) -> Figure:
+    """Area-weighted mean anomalies, as the mean of the runs ± 1 sd: Figs. 2, 6, 9, C1 and C4 of Ries et al. (2025).
+
+    `counterfactual` takes the same forms as `z`, and `by` is as in `importance`. The rest is as in `zonal_means`.
+    """
+    overviews = _overviews(z, variables)
+    calm = {} if counterfactual is None else _overviews(counterfactual, None)
+    hint = "Pass anomalies, or what Reductions.overview returned."
+    sets = {name: compared(o, "global_mean", ["time"], by, hint) for name, o in overviews.items()}
+    labels = list(dict.fromkeys(label for lines in sets.values() for label in lines if label))
+    colours = {"": style.BLUE} | dict(zip(labels, style.colours(len(labels), style.numbered(labels)), strict=True))
+    figure, axes = time_panels(len(sets), ax, [*labels, "counterfactual"])
+    timeline, entries = Timeline(next(iter(overviews.values()))["time"]), {}
+    for panel, (name, lines) in zip(axes.flat, sets.items(), strict=True):
+        for label, part in lines.items():
+            entries[label or "forced"] = series(panel, timeline, part["global_mean"], colours[label], zorder=3)
+        if name in calm:
+            colour = style.GREY if labels else style.ORANGE
+            entries["counterfactual"] = series(panel, timeline, calm[name]["global_mean"], colour)
+        style.title(panel, style.with_units(name, overviews[name]["global_mean"]))
+    if labels or not calm:
+        entries.pop("forced", None)
+    style.shared_label(axes, "Mean anomaly")
+    style.legend(axes[0, 0], entries | timeline.finish(axes, event))
+    return figure
+
+
+@styled
+def eofs(e: Results, modes: int = 6, *, ax: AxesLike = None) -> Figure:
+    """Maps of the leading `modes` of a result of `pfi.eofs`, or a row of them for each result in a dict.
+
+    Each pattern is scaled to a largest loading of 1. Where each run has EOFs of its own, the first run's are shown.
+    """
+    sets = compared(e, "patterns", [], None, "Pass what pfi.eofs returned.")
+    modes = min(modes, *(one.sizes["mode"] for one in sets.values()))
+    maps = {}
+    for name, one in sets.items():
+        leading = one[["patterns", "variance_fraction"]].isel(mode=slice(modes))
+        leading = leading.isel({dim: 0 for dim in run_dims(leading["patterns"]) if dim != "mode"}).compute()
+        for mode, share in zip(leading["mode"].values, leading["variance_fraction"].values, strict=True):
+            pattern = leading["patterns"].sel(mode=mode)
+            maps[f"{style.shorten(name, 12)} EOF {mode} ({share:.0%})".strip()] = pattern / (abs(pattern).max() or 1)
+    return map_panels(maps, "Loading ÷ largest", ax, columns=modes if len(sets) > 1 else 3 if modes > 4 else 2)
+
+
+@styled
+def variance_explained(e: Results, *, ax: AxesLike = None) -> Figure:
+    """The share of variance that the leading modes explain together, for a result of `pfi.eofs` or a dict of them."""
+    sets = compared(e, "variance_fraction", [], None, "Pass what pfi.eofs returned.")
+    names = [name for name in sets if name]
+    top = 0.32 + 0.19 * -(-len(names) // style.legend_columns(names, 4.6))
+    figure, axes = style.panels(1, 1, ax, size=(4.4, 2.2), top=top)
+    panel, entries = axes[0, 0], {}
+    for (name, one), colour in zip(sets.items(), style.colours(len(sets)), strict=True):
+        total = over_runs(one["variance_fraction"].cumsum("mode"), ["mode"])[0].values
+        (entries[name],) = panel.plot(np.arange(total.size) + 1, total, "o-", ms=2.5, color=colour, clip_on=False)
+    panel.set(xlabel="Number of modes", ylabel="Variance explained", ylim=(0, 1), xlim=(0, None))
+    panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    panel.yaxis.set_major_locator(MaxNLocator(5))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    open_frame(panel)
+    style.legend(panel, {name: entries[name] for name in names})
+    return figure

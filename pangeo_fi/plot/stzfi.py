@@ -1,0 +1,214 @@
+"""The figures of a result of `stzfi`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pangeo_fi.data.grid import space_dims
+from pangeo_fi.data.times import label, within
+from pangeo_fi.errors import InputError
+from pangeo_fi.plot import style
+from pangeo_fi.plot.compare import Results, chosen, compared, require
+from pangeo_fi.plot.geography import map_panels
+from pangeo_fi.plot.heatmaps import heatmaps
+from pangeo_fi.plot.style import AxesLike, styled
+from pangeo_fi.plot.timeline import Events, Timeline, over_runs, series, time_panels
+
+Features = str | Sequence[str] | None
+
+
+@styled
+def importance(
+    result: Results,
+    *,
+    counterfactual: xr.Dataset | None = None,
+    findings: xr.Dataset | None = None,
+    event: Events = None,
+    features: Features = None,
+    by: str | None = "auto",
+    same_scale: bool = True,
+    ax: AxesLike = None,
+) -> Figure:
+    """Importance over time, a panel for each input: the mean of the runs within ± 1 standard deviation.
+
+    Figs. 3, 7, 10, C2, C3, C5 and C6 of Ries et al. (2025). A single result also shows its null band, which reaches up
+    to what noise passes in one time of twenty. A result by mode or by input region is drawn as in `importance_by_mode`,
+    unless `features` picks some of it, such as "AOD mode 1".
+
+    Args:
+        result: From `stzfi`, or a dict of such results by label, to compare methods, inputs or sources.
+        counterfactual: The result of the runs without the forcing, to draw beside it.
+        findings: From `pfi.findings`. Its significant times are marked along the bottom.
+        event: A date such as "1991-06", a place on the axis, or several of them.
+        features: The inputs to show, in order.
+        by: The run coordinate whose values get a line each. "auto" takes those that are not members or models,
+            such as eruption sizes; None averages all runs.
+        same_scale: Give all panels one vertical scale.
+        ax: Axes to draw on, one for each panel.
+    """
+    hint = "Pass what pfi.stzfi returned."
+    sets = compared(result, "importance", ["feature", "time"], by, hint)
+    first = next(iter(sets.values()))
+    if features is None and (parts := {"feature_mode", "feature_region"} & set(first.coords)):
+        return _across(parts.pop(), hint, sets, event, None, by, same_scale, ax)
+    names = chosen("input", (name for r in sets.values() for name in r["feature"].values), features)
+    lines = [(name or _runs(r), r) for name, r in sets.items()]
+    colours = style.colours(len(sets), ordered=isinstance(result, xr.Dataset) and style.numbered(sets))
+    if counterfactual is not None:
+        require(counterfactual, "importance", hint)
+        lines.append(("counterfactual", counterfactual))
+        colours.append(style.ORANGE if len(sets) == 1 else style.GREY)
+    figure, axes = time_panels(len(names), ax, [name for name, _ in lines])
+    timeline, entries, marks = Timeline(first["time"]), dict.fromkeys(name for name, _ in lines), {}
+    for panel, feature in zip(axes.flat, names, strict=True):
+        style.title(panel, feature)
+        if len(sets) == 1 and "null_upper" in first and np.isfinite(first["null_upper"]).any():
+            marks["noise, to p = 0.05"] = _null_band(panel, timeline, first.sel(feature=feature))
+        for order, ((name, r), colour) in enumerate(zip(lines, colours, strict=True)):
+            if feature in r["feature"]:
+                values = r["importance"].sel(feature=feature)
+                entries[name] = series(panel, timeline, values, colour, zorder=3 - order / 100)
+        if findings is not None and feature in findings["feature"]:
+            marks |= _significant(panel, timeline, findings["significant"].sel(feature=feature))
+    if same_scale:
+        style.share_y(axes)
+    style.shared_label(axes, _quantity(first))
+    style.legend(axes[0, 0], {name: h for name, h in entries.items() if h} | marks | timeline.finish(axes, event))
+    return figure
+
+
+def _runs(result: xr.Dataset) -> str:
+    count = result["importance"].size // (result.sizes["feature"] * result.sizes["time"])
+    return f"mean of {count} runs ± 1 sd" if count > 1 else "importance"
+
+
+def _quantity(result: xr.Dataset) -> str:
+    target = f" for {result.attrs['target']}" if "target" in result.attrs else ""
+    return style.with_units(f"Importance{target}", result["importance"])
+
+
+def _null_band(ax: Axes, timeline: Timeline, result: xr.Dataset) -> Any:
+    upper = over_runs(result["null_upper"], ["time"])[0]
+    return ax.fill_between(timeline(upper["time"]), np.minimum(upper.values, 0), upper.values, color=style.PALE, lw=0)
+
+
+def _significant(ax: Axes, timeline: Timeline, significant: xr.DataArray) -> dict[str, Any]:
+    anywhere = significant.astype(bool).any([dim for dim in significant.dims if dim != "time"])
+    if not (x := timeline(anywhere["time"])[anywhere.values]).size:
+        return {}
+    ax.margins(y=0.1)
+    look: dict[str, Any] = {"ls": "", "marker": "s", "ms": 2.5, "mew": 0, "color": "black"}
+    return {"significant": ax.plot(x, np.full(x.size, 0.03), transform=ax.get_xaxis_transform(), **look)[0]}
+
+
+@styled
+def importance_by_lat(
+    result: Results,
+    *,
+    event: Events = None,
+    features: Features = None,
+    by: str | None = "auto",
+    same_scale: bool = False,
+    ax: AxesLike = None,
+) -> Figure:
+    """At which latitudes of the target each input mattered, and when: Figs. 4, 11 and 12 of Ries et al. (2025).
+
+    Runs are averaged. A dict of results by label, such as ``{"E3SM": ..., "MERRA-2": ...}``, gives a column each, with
+    its own time axis and, unless `same_scale`, its own colours. The other arguments are those of `importance`.
+    """
+    return _across("lat", "The target needs latitudes.", result, event, features, by, same_scale, ax)
+
+
+@styled
+def importance_by_region(
+    result: Results,
+    *,
+    event: Events = None,
+    features: Features = None,
+    by: str | None = "auto",
+    same_scale: bool = False,
+    ax: AxesLike = None,
+) -> Figure:
+    """As `importance_by_lat`, for the regions of the target that were given as ``stzfi(regions=...)``."""
+    return _across("region", "Call pfi.stzfi with regions=.", result, event, features, by, same_scale, ax)
+
+
+@styled
+def importance_by_mode(
+    result: Results,
+    *,
+    event: Events = None,
+    features: Features = None,
+    by: str | None = "auto",
+    same_scale: bool = False,
+    ax: AxesLike = None,
+) -> Figure:
+    """As `importance_by_lat`, for each EOF of each input, from ``stzfi(by="mode")``."""
+    return _across("feature_mode", 'Call pfi.stzfi with by="mode".', result, event, features, by, same_scale, ax)
+
+
+@styled
+def importance_by_input_region(
+    result: Results,
+    *,
+    event: Events = None,
+    features: Features = None,
+    by: str | None = "auto",
+    same_scale: bool = False,
+    ax: AxesLike = None,
+) -> Figure:
+    """As `importance_by_lat`, for the part of each input that lies in a region, from ``stzfi(by="region")``."""
+    return _across("feature_region", 'Call pfi.stzfi with by="region".', result, event, features, by, same_scale, ax)
+
+
+def _across(
+    part: str,
+    hint: str,
+    result: Results,
+    event: Events,
+    features: Features,
+    by: str | None,
+    same_scale: bool,
+    ax: AxesLike,
+) -> Figure:
+    """`part` is a dimension of the target, or a coordinate that says which part of its input each feature is."""
+    dim = part.removeprefix("feature_")
+    sets = compared(
+        result, f"importance_by_{dim}" if dim == part else "importance", ["feature", "time", part], by, hint
+    )
+    if any(part not in r.coords for r in sets.values()):
+        raise InputError(f"This result has no importance by {dim}. {hint}")
+    columns = {column: _by_input(r, part) for column, r in sets.items()}
+    names = chosen("input", (name for column in columns.values() for name in column), features)
+    columns = {label: {name: column[name] for name in names if name in column} for label, column in columns.items()}
+    return heatmaps(columns, dim, {column: _quantity(r) for column, r in sets.items()}, event, same_scale, ax)
+
+
+def _by_input(result: xr.Dataset, part: str) -> dict[str, xr.DataArray]:
+    if part in result.dims:
+        return {str(name): result[f"importance_by_{part}"].sel(feature=name) for name in result["feature"].values}
+    parts = result["importance"].swap_dims(feature=part).rename({part: part.removeprefix("feature_")})
+    inputs = result["feature_input"].values
+    return {str(name): parts.isel({part.removeprefix("feature_"): inputs == name}) for name in inputs}
+
+
+@styled
+def importance_map(
+    result: xr.Dataset, period: Sequence[str | None] | None = None, *, features: Features = None, ax: AxesLike = None
+) -> Figure:
+    """Importance in every cell, from ``stzfi(maps=True)``, averaged over runs and over `period`, ``(start, end)``.
+
+    Only the times in `period` are computed.
+    """
+    require(result, "importance_map", "Call pfi.stzfi with maps=True.")
+    names = chosen("input", result["feature"].values, features)
+    cells = result["importance_map"].sel(feature=names).isel(time=within(result["time"], period))
+    if not cells.sizes["time"]:
+        raise InputError(f"The result runs from {label(result.time[0])} to {label(result.time[-1])}, not in {period}.")
+    when = " to ".join(dict.fromkeys(label(stamp) for stamp in cells["time"].values[[0, -1]]))
+    mean = cells.mean([dim for dim in cells.dims if dim not in ("feature", *space_dims(cells))]).compute()
+    return map_panels({f"{name}, {when}": mean.sel(feature=name) for name in names}, _quantity(result), ax)
