@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pangeo_fi.cluster.progress import say, show_progress
 from pangeo_fi.cluster.settings import Cluster, Kind
-from pangeo_fi.cluster.tasks import active_client
+from pangeo_fi.cluster.tasks import default_client_or_none
 from pangeo_fi.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def connect(cluster: Any = "auto", *, progress: bool = True, **settings: Any) ->
 def _open(settings: Cluster) -> Iterator["Client | None"]:
     kind = _automatic(settings) if settings.kind == "auto" else settings.kind
     if kind == "none":
-        yield active_client()
+        yield default_client_or_none()
         return
     from pangeo_fi.cluster.gateway import gateway_client
     from pangeo_fi.cluster.local import local_client
@@ -88,7 +88,7 @@ def _open(settings: Cluster) -> Iterator["Client | None"]:
 
 
 def _automatic(settings: Cluster) -> Kind:
-    if active_client() is not None:
+    if default_client_or_none() is not None:
         return "none"
     import dask.config
 
@@ -118,7 +118,7 @@ def _borrow(handed: Any) -> Iterator["Client | None"]:
     from distributed import Client
 
     cluster = (handed.cluster or handed.scheduler.address) if isinstance(handed, Client) else handed
-    if handed is active_client():
+    if handed is default_client_or_none():
         yield handed
     else:
         with Client(cluster, security=handed.security) as client:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny
 
@@ -14,6 +15,9 @@ from pangeo_fi.cluster.settings import Cluster
 from pangeo_fi.cluster.workers import expect_workers
 
 DASHBOARD_PORT = 8787
+
+# A terminal sends Ctrl-C to the workers too. They wait to be closed, in place of each printing a traceback.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 class _Nanny(Nanny):
@@ -41,14 +45,17 @@ def local_client(settings: Cluster) -> Iterator[Client]:
     """A client of a new local cluster. Both are closed on the way out."""
     workers = settings.workers or max(CPU_COUNT // (settings.threads or 1), 1)
     fewest, most = workers if isinstance(workers, tuple) else (workers, workers)
-    with LocalCluster(
+    cluster = LocalCluster(
         n_workers=fewest,
         threads_per_worker=settings.threads or max(CPU_COUNT // most, 1),
         memory_limit=settings.memory or 1 / most,
         worker_class=_Nanny,
+        preload=[_IGNORE_CTRL_C, *dask.config.get("distributed.worker.preload")],
         host="127.0.0.1",
         dashboard_address=f"127.0.0.1:{_dashboard_port()}",
-    ) as cluster:
+    )
+    # Dask would give up on a worker that is restarting 15 s after a death, and with none left the work waits for ever.
+    with cluster, dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"}):
         if fewest < most:
             cluster.adapt(minimum=fewest, maximum=most)
         with Client(cluster) as client:
