@@ -17,7 +17,7 @@ LABELLED_ROWS = 60
 
 
 def heatmap(ax: Axes, timeline: Timeline, values: xr.DataArray, norm: Normalize) -> ScalarMappable:
-    """Draw `values`, which has a time dimension and one other: latitudes, or a row for each label from the top."""
+    """Draw `values`, which has a time dimension and one other: latitudes, or a row for each label."""
     (dim,) = set(values.dims) - {"time"}
     on_sphere = dim == "lat"
     values = values.sortby(dim) if on_sphere else values
@@ -30,7 +30,7 @@ def heatmap(ax: Axes, timeline: Timeline, values: xr.DataArray, norm: Normalize)
     else:
         step = int(np.ceil(rows.size / max(ax.bbox.height / ax.figure.dpi * 8.5, 1)))
         ax.set_yticks(rows[::step], [shorten(name, 20) for name in values[dim].values[::step]], fontsize=7.5)
-        ax.set_ylim(y[-1], y[0])
+        ax.set_ylim(y[[-1, 0]] if dim == "mode" else y[[0, -1]])
     return image
 
 
@@ -53,8 +53,8 @@ def heatmaps(
     count = max(values.sizes[dim] for values in every)
     left = 0.3 + 0.062 * max(len(shorten(name, 20)) for v in every for name in v[dim].values) if named else 0.65
     height = float(np.clip(0.125 * count, 0.8, 0.125 * LABELLED_ROWS)) if named else 1.35
-    size = (5.6 if len(means) == 1 else 3.1, height)
-    gap = (0.2 if same_scale else 0.85 + left, 0.33)
+    size = ({1: 5.6, 2: 2.8}.get(len(means), 2.1), height)
+    gap = (0.2 if same_scale else 0.7 + left, 0.33)
     figure, axes = panels(len(rows), len(means), ax, size=size, gap=gap, left=left, right=0.95, top=0.3)
     for index, (label, column) in enumerate(means.items()):
         norm = centred(*(every if same_scale else column.values()))

@@ -93,7 +93,8 @@ def _by_value(ax: Axes, values: np.ndarray, errors: np.ndarray) -> dict[str, Any
     (line,) = ax.plot(lowest, color=style.GREY, lw=0.9)
     (best,) = ax.plot(place[winner], errors[winner], "*", ms=9, mew=0, color=style.RED)
     names = [f"{level:g}" if isinstance(level, float) else style.shorten(level, 10) for level in levels.tolist()]
-    ax.set_xticks(range(levels.size), names)
+    crowded = sum(map(len, names)) + len(names) > ax.bbox.width / ax.figure.dpi * 13
+    ax.set_xticks(range(levels.size), names, fontsize=7 if crowded else 8)
     ax.set_xlim(-0.5, levels.size - 0.5)
     return {"a setting": every, "lowest": line, "best": best}
 
@@ -112,6 +113,7 @@ def forecast(result: xr.Dataset, time: str | None = None, *, ax: AxesLike = None
     style.colorbar(draw_map(upper, mean), upper, style.with_units("Anomaly", mean))
     image = draw_map(lower, spread, Normalize(0, style.centred(spread).vmax), style.SEQUENTIAL)
     style.colorbar(image, lower, style.with_units("Standard deviation", spread))
+    upper.tick_params(labelbottom=False)
     style.title(upper, f"Forecast of {result.attrs.get('target', 'the target')} for {label(one['time'])}")
     style.title(lower, "Spread over reservoirs")
     return figure

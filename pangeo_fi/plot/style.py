@@ -110,7 +110,7 @@ def panels(
     axes = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins | spacing)
     for one in axes.flat:
         one.tick_params(labelsize=8, width=0.6, length=2.5)
-        one.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        one.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         # Labels at fixed places line up from panel to panel, and spare measuring the tick labels.
         one.yaxis.set_label_coords(-(left - 0.22) / size[0], 0.5)
         one.xaxis.set_label_coords(0.5, -0.26 / size[1])
@@ -133,7 +133,7 @@ def legend(ax: Axes, entries: dict[str, Any], columns: int | None = None) -> Non
     if entries:
         handles: list[Artist] = list(entries.values())
         labels = [shorten(label, LONGEST_LABEL) for label in entries]
-        above = mpl.transforms.ScaledTranslation(0, 0.2, ax.figure.dpi_scale_trans)
+        above = mpl.transforms.ScaledTranslation(0, 0.23, ax.figure.dpi_scale_trans)
         anchor: dict[str, Any] = {"bbox_to_anchor": (0, 1), "bbox_transform": ax.transAxes + above}
         spacing: dict[str, Any] = {"borderaxespad": 0, "columnspacing": 1.2, "handlelength": 1.5, "handletextpad": 0.5}
         columns = columns or legend_columns(labels, (ax.figure.bbox.x1 - ax.bbox.x0) / ax.figure.dpi)
@@ -174,7 +174,7 @@ def colorbar(image: ScalarMappable, axes: Axes | Iterable[Axes], text: str, exte
     tall = (column[0].bbox.y1 - box.y0) / box.height
     height = min(tall, 3 * dpi / box.height)
     cax = last.inset_axes((1 + 0.1 * dpi / box.width, (tall - height) / 2, 0.1 * dpi / box.width, height))
-    bar = last.figure.colorbar(image, cax=cax, extend=extend, ticks=MaxNLocator(4, steps=[1, 2, 5, 10]))
+    bar = last.figure.colorbar(image, cax=cax, extend=extend, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]))
     bar.set_label(textwrap.fill(text, max(int(height * box.height / dpi * 16), 16)), fontsize=8.5)
     cax.tick_params(labelsize=8, width=0.6, length=2.5)
 
@@ -187,8 +187,10 @@ def centred(*values: Any) -> Normalize:
 
 
 def with_units(text: str, values: xr.DataArray) -> str:
-    """An axis label: `text`, then the units of `values` where it has any."""
+    """An axis label: `text`, then the units of `values` where it has any. Standardized anomalies are in s.d."""
     units = str(values.attrs.get("units", "")).strip()
+    if str(values.attrs.get("anomalies")).startswith("standardized"):
+        units = "s.d."
     return text if units in ("", "1") else f"{text} ({units})"
 
 

@@ -79,13 +79,16 @@ class Timeline:
         for ax in axes[:-1].flat:
             ax.tick_params(labelbottom=False)
         for ax in axes[-1]:
-            ax.set_xlabel(self.label)
+            ax.set_xlabel("Month" if self._in_months(end - start) else self.label)
         return {"event": marks[0]} if marks else {}
 
+    def _in_months(self, span: float) -> bool:
+        return self.dated and self.origin is None and span < 2.5
+
     def _ticks(self, ax: Axes, span: float) -> None:
-        room = max(int(ax.bbox.width / ax.figure.dpi * 1.6), 2)
-        if self.dated and self.origin is None and span < 2.5:
-            months = next(step for step in (1, 2, 3, 6, 12, 24) if span * 12 / step <= max(room * 0.7, 2))
+        room = max(int(ax.bbox.width / ax.figure.dpi * 1.9), 2)
+        if self._in_months(span):
+            months = next(step for step in (1, 2, 3, 6, 12, 24) if span * 12 / step <= max(room * 0.75, 2))
             ax.xaxis.set_major_locator(MultipleLocator(months / 12))
             ax.xaxis.set_major_formatter(
                 FuncFormatter(lambda x, _: f"{round(x * 12) // 12}-{round(x * 12) % 12 + 1:02}")
@@ -98,7 +101,7 @@ def time_panels(rows: int, ax: AxesLike, labels: Sequence[str], zero: bool = Tru
     """A column of panels for lines over time, with room above for a legend of `labels` and the usual marks."""
     labels = [*labels, *["noise, to p = 0.05", "significant"][: 2 * (len(labels) < 3)], "event"]
     lines = -(-len(labels) // legend_columns(labels, 6.4))
-    figure, axes = panels(rows, 1, ax, size=(6.2, 1.3 if rows > 1 else 2.2), top=0.32 + 0.19 * lines)
+    figure, axes = panels(rows, 1, ax, size=(6.2, 1.3 if rows > 1 else 2.2), top=0.34 + 0.19 * lines)
     for panel in axes.flat:
         (zero_line if zero else open_frame)(panel)
     return figure, axes

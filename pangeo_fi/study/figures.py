@@ -37,7 +37,7 @@ def _importance(node: xr.DataTree, event: str | None) -> Drawn:
     part = next((_PARTS[name] for name in _PARTS if name in result.coords), None)
     caption = f"How much the error in forecasting {result.attrs['target']} grows without {part or 'each input'}."
     if "null_upper" in result and not part:
-        caption += " Noise in the input's place stays within the grey band at 19 times in 20."
+        caption += " In one run, noise in the input's place passes the grey band at 1 time in 20."
     yield "", caption, plot.importance(result, counterfactual=calm, findings=_child(node, "findings"), event=event)
     if part:  # a panel for every part would be dozens
         return

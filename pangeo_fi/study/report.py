@@ -16,12 +16,12 @@ import xarray as xr
 from pangeo_fi.plot.style import offscreen
 from pangeo_fi.study.figures import figures
 from pangeo_fi.study.groups import dataset
+from pangeo_fi.study.network import errors
 from pangeo_fi.study.summary import summary
 
 PAGE = "report.html"
 DPI = 150
 SKILL = ("tune", "cross_validate", "hold_out")
-BASELINES = ("persistence", "climatology", "replicate")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ def write_report(tree: xr.DataTree, folder: str | os.PathLike[str], formats: Seq
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the page has the name in full
         groups = [*entries, *["fields"] * ("fields" in tree.children)]
         pictures = {group: list(_draw(tree, group, folder, formats, taken)) for group in groups}
+    skill = [row for group in entries for row in _errors(tree, group)]
     sources = json.loads(tree.attrs.get("sources", "[]"))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("pangeo_fi.study"), autoescape=True, undefined=jinja2.StrictUndefined
@@ -55,8 +56,8 @@ def write_report(tree: xr.DataTree, folder: str | os.PathLike[str], formats: Seq
         results=[group for group in entries if group.split("/")[0] not in SKILL],
         skills=[group for group in entries if group.split("/")[0] in SKILL],
         pictures=pictures,
-        errors=[row for group in entries for row in _errors(tree, group)],
-        baselines=BASELINES,
+        errors=skill,
+        forecasters=list(dict.fromkeys(name for row in skill for name in row["rmse"])),
         sources=_by_location(sources),
         left_out=json.loads(tree.attrs.get("left_out", "[]")),
         settings=json.dumps(json.loads(tree.attrs.get("study", "{}")), indent=2, ensure_ascii=False),
@@ -91,19 +92,16 @@ def _errors(tree: xr.DataTree, group: str) -> Iterator[dict[str, Any]]:
     if "rmse_persistence" not in node.data_vars:
         return
     result = dataset(node)
-    errors = result[[name for name in ("rmse", *(f"rmse_{name}" for name in BASELINES)) if name in result]]
-    if "tested" in result:
-        parts = {
-            f"after {at}": errors.sel(split=at).where(result["tested"].sel(split=at)) for at in result["split"].values
-        }
+    if "split" in result.dims:
+        parts = {f"the times after {date}": result.sel(split=date) for date in result["split"].values}
+    elif "train" in result.dims:
+        parts = {"members not trained on": result}
     else:
-        folds = json.loads(result.attrs.get("settings", "{}")).get("folds")
-        parts = {
-            "other members" if "train" in result.dims else "held-out data" if folds else "the training data": errors
-        }
+        scored = "held-out data" if json.loads(result.attrs["settings"]).get("folds") else "the training data"
+        targets = result["target"].values if "target" in result.dims else []
+        parts = {f"{scored}, for {name}": result.sel(target=name) for name in targets} or {scored: result}
     for scored, part in parts.items():
-        means = {str(name).removeprefix("rmse_"): float(values.mean()) for name, values in part.items()}
-        yield {"group": group, "scored": scored, "units": result["rmse"].attrs.get("units", "1"), **means}
+        yield {"group": group, "scored": scored, "units": result["rmse"].attrs.get("units", ""), "rmse": errors(part)}
 
 
 def _by_location(sources: list[dict[str, Any]]) -> list[dict[str, str]]:
