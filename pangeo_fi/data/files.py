@@ -89,7 +89,7 @@ def open_fields(
         return Piece(fields, ds.attrs, where)
 
     remote = any(kind != "open" and protocol(url) != "file" for _, url, kind in items)
-    pieces = list(stream(read, items, width=16) if remote else map(read, items))
+    pieces = list(stream(read, items, width=8) if remote else map(read, items))
     for name in (
         name for name in [*(wanted or []), *(level if isinstance(level, Mapping) else [])] if name not in stored
     ):

@@ -5,10 +5,13 @@ import functools
 import math
 import os
 import tempfile
+import threading
 from typing import IO, Any
+from uuid import uuid4
 
 import numpy as np
 import xarray as xr
+from xarray.backends.lru_cache import LRUCache
 
 from pangeo_fi.data.locations import (
     Location,
@@ -16,7 +19,6 @@ from pangeo_fi.data.locations import (
     absolute,
     failure,
     filesystem,
-    fingerprint,
     options_for,
     protocol,
     redact,
@@ -27,25 +29,33 @@ from pangeo_fi.errors import StoreError
 RAW: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "mask_and_scale": False}
 """How `tidy_fields` likes its input opened: it decodes with better messages, and unpacks in fewer passes."""
 
+_OPENING = threading.Lock()  # the NetCDF library is not safe in threads, and xarray guards only the reading of values
+_REMOTE_FILES: Any = LRUCache(32, on_evict=lambda _, file: file.close())
+
 
 def open_file(url: Location, storage_options: Options = None) -> xr.Dataset:
     """The lazy, undecoded Dataset in a NetCDF file. A file that is missing, truncated or not NetCDF is an error."""
     where = redact(url, storage_options)
-    settings = {**RAW, "decode_coords": False, "cache": False, "create_default_indexes": False}
+
+    def opened(store: Any) -> xr.Dataset:
+        return xr.open_dataset(
+            store, engine="store", decode_coords=False, cache=False, create_default_indexes=False, **RAW
+        )
+
     try:
         if protocol(url) == "file":
-            store = xr.backends.NetCDF4DataStore.open(absolute(url))
-            return xr.open_dataset(_whole(store, absolute(url), where), engine="store", **settings)
+            with _OPENING:
+                return opened(_whole(xr.backends.NetCDF4DataStore.open(absolute(url)), absolute(url), where))
         fs, path = filesystem(url, storage_options)
-        signature = retrying(lambda: fs.cat_file(path, start=0, end=4), url, storage_options)
-        if signature == b"\x89HDF":
-            file = retrying(lambda: fs.open(path, cache_type="blockcache", block_size=2**21), url, storage_options)
-            return retrying(lambda: xr.open_dataset(file, engine="h5netcdf", **settings), url, storage_options)
-        if not signature.startswith(b"CDF"):
-            raise _unreadable(where, f"it starts with {signature[:4]!r}")
-        copy = _Download(absolute(url), fingerprint(url, storage_options), options_for(url, storage_options))
-        store = xr.backends.NetCDF4DataStore(xr.backends.CachingFileManager(copy), mode="r", autoclose=True)
-        return xr.open_dataset(_whole(store, _downloaded(copy).name, where), engine="store", **settings)
+        signature = retrying(lambda: fs.cat_file(path, start=0, end=4), url, storage_options)[:4]
+        if signature != b"\x89HDF" and not signature.startswith(b"CDF"):
+            raise _unreadable(where, f"it starts with {signature!r}")
+        remote = _Remote(absolute(url), signature == b"\x89HDF", uuid4().hex, options_for(url, storage_options))
+        copy = None if remote.in_parts else _downloaded(remote)
+        with _OPENING:
+            if copy is None:
+                return opened(xr.backends.H5NetCDFStore(_RemoteManager(remote), mode="r"))
+            return opened(_whole(xr.backends.NetCDF4DataStore(_RemoteManager(remote), mode="r"), copy.name, where))
     except (StoreError, FileNotFoundError, PermissionError) as error:
         raise failure(error, url, storage_options) from None
     except (OSError, RuntimeError, ValueError) as error:
@@ -53,22 +63,35 @@ def open_file(url: Location, storage_options: Options = None) -> xr.Dataset:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Download:
-    """Opens a NetCDF-3 file at a URL from a temporary copy, since no reader takes that format in parts."""
+class _Remote:
+    """Opens a file at a URL, on any worker: NetCDF-4 in parts, and NetCDF-3, which no library reads so, from a copy."""
 
     url: str = dataclasses.field(repr=False)
-    fingerprint: str
+    in_parts: bool
+    token: str
     options: dict[str, Any] = dataclasses.field(repr=False, compare=False)
 
     def __call__(self, mode: str = "r") -> Any:
+        import h5netcdf
         import netCDF4
 
-        copy = _downloaded(self)
-        return netCDF4.Dataset(copy.name)
+        if not self.in_parts:
+            return netCDF4.Dataset(_downloaded(self).name)
+        fs, path = filesystem(self.url, self.options)
+        blocks = {"cache_type": "blockcache", "block_size": 2**21, "cache_options": {"maxblocks": 4}}
+        file = retrying(lambda: fs.open(path, **blocks), self.url, self.options)
+        return h5netcdf.File(file, "r", decode_vlen_strings=True, phony_dims="access")
 
 
-@functools.lru_cache(maxsize=16)
-def _downloaded(file: _Download) -> IO[bytes]:
+class _RemoteManager(xr.backends.CachingFileManager):
+    """Keeps few remote files open, where xarray would keep 128, each with its buffers or its copy."""
+
+    def __init__(self, opener: _Remote, **settings: Any) -> None:
+        super().__init__(opener, **{**settings, "mode": "r", "cache": _REMOTE_FILES})
+
+
+@functools.lru_cache(maxsize=32)
+def _downloaded(file: _Remote) -> IO[bytes]:
     """A copy that is deleted when it leaves this cache."""
     fs, path = filesystem(file.url, file.options)
     copy = tempfile.NamedTemporaryFile(suffix=".nc")  # noqa: SIM115
