@@ -1,15 +1,12 @@
 """What every kind of study entry provides, and what it is given to work with."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import pydantic
 import xarray as xr
 
 from pangeo_fi.settings import Settings
-
-if TYPE_CHECKING:
-    from pangeo_fi.features.reductions import Reductions
 
 NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,79}$"
 """Names become folders, on any file system."""
@@ -23,10 +20,12 @@ class Work:
     """The tidy fields, as read."""
     anomaly_settings: dict[str, Any] = field(default_factory=dict)
     """The keywords of `anomalies`, for analyses that fit the climatology themselves."""
-    anomalies: "Reductions | None" = None
-    """The anomalies, which remember their EOFs from one entry to the next."""
-    counterfactual: "Reductions | None" = None
+    reductions: Any = None
+    """The anomalies as `Reductions`, which remember their EOFs from one entry to the next."""
+    counterfactual: Any = None
     """The same for the counterfactual, if there is one."""
+    models: dict[str, xr.Dataset] = field(default_factory=dict)
+    """For an entry that pools them, in a study with `each`: the fields of every model, each on its own grid."""
 
 
 class Entry(Settings):
@@ -34,6 +33,8 @@ class Entry(Settings):
 
     kind: ClassVar[str]
     uses_anomalies: ClassVar[bool] = False
+    pools: ClassVar[bool] = False
+    """Whether it takes all the models of a study with `each` at once, and not one by one."""
 
     name: str = pydantic.Field(pattern=NAME)
     """The name of the result: letters, digits, `_` and `-`."""
@@ -44,6 +45,14 @@ class Entry(Settings):
 
     def check(self, fields: xr.Dataset) -> None:
         """Raise `InputError` for what the coordinates alone show to be wrong."""
+
+    def identity(self) -> Any:
+        """All that the result depends on, apart from the fields."""
+        return self.model_dump(mode="json")
+
+    def memory(self, fields: xr.Dataset) -> float:
+        """The most bytes that one task holds, apart from the chunks that it reads."""
+        return 0
 
     def compute(self, work: Work) -> dict[str, xr.Dataset]:
         """The result under the key ``""``, and its child groups under their names."""

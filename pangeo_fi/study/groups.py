@@ -3,13 +3,14 @@
 import json
 import posixpath
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import dask.array
 import xarray as xr
 import zarr
 
+from pangeo_fi.cluster.tasks import stream
 from pangeo_fi.data.stores import zarr_store
 from pangeo_fi.errors import StoreError
 from pangeo_fi.study.folder import Folder
@@ -34,7 +35,7 @@ def write_groups(
     """Write the arrays of `groups` under `path`, and return every node's metadata. No group's own is written yet."""
     files: dict[str, Any] = {}
     lazy: dict[str, dask.array.Array] = {}
-    for name, ds in _nestable(groups).items():
+    for name, ds in groups.items():
         where, ds = join(path, name), _storable(ds)
         memory: dict[str, Any] = {}
         store = zarr.storage.MemoryStore(memory)
@@ -56,18 +57,25 @@ def join(*names: str) -> str:
     return "/".join(filter(None, names))
 
 
-def _nestable(groups: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+def nestable(path: str, groups: Mapping[str, xr.Dataset], above: xr.Dataset | None) -> dict[str, xr.Dataset]:
     """A DataTree refuses a child whose coordinates differ from its parents', so such a dimension gets another name."""
     nested: dict[str, xr.Dataset] = {}
     for name in sorted(groups):
         ds = groups[name]
-        parents = [parent for path, parent in nested.items() if not path or name.startswith(f"{path}/")]
+        parents = [parent for other, parent in nested.items() if not other or name.startswith(f"{other}/")]
+        parents += [] if above is None else [above]
         clashing = {dim for dim in ds.dims for parent in parents if dim in parent.dims and not _same(ds, parent, dim)}
-        renamed = {f"{dim}_{posixpath.basename(name)}": dim for dim in clashing}
+        renamed = {f"{dim}_{posixpath.basename(join(path, name))}": dim for dim in clashing}
         if renamed:
             ds = ds.rename({dim: new for new, dim in renamed.items()}).assign_attrs({_RENAMED: json.dumps(renamed)})
         nested[name] = ds
     return nested
+
+
+def read_small(groups: Iterable[xr.Dataset]) -> None:
+    """Read all but the large arrays now, so that they stay what they were if the study is run again."""
+    small = [array for ds in groups for array in ds.variables.values() if array.nbytes <= GATHERED]
+    list(stream(xr.Variable.load, small, width=8))
 
 
 def _same(one: xr.Dataset, other: xr.Dataset, dim: Any) -> bool:

@@ -17,11 +17,12 @@ import pangeo_fi
 from pangeo_fi.data.stores import zarr_store
 from pangeo_fi.errors import InputError, StoreError, unknown
 from pangeo_fi.study.folder import TEMPORARY, Folder
-from pangeo_fi.study.groups import METADATA, dataset, join, write_groups
+from pangeo_fi.study.groups import METADATA, dataset, join, nestable, read_small, write_groups
 from pangeo_fi.study.lease import CLAIMS, lease
 
 FORMAT_VERSION = 1
 _OWN = ".pangeo-fi/"
+_OPEN: dict[str, Any] = {"engine": "zarr", "consolidated": True, "zarr_format": 3, "decode_timedelta": False}
 _GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
 
 
@@ -60,6 +61,27 @@ class Store:
             return False
         return self._bytes(record["arrays"]) == record["bytes"]
 
+    def attributes(self, path: str) -> dict[str, Any]:
+        return self._nodes[path]["attributes"]
+
+    @property
+    def groups(self) -> list[str]:
+        return [node for node, metadata in self._nodes.items() if metadata["node_type"] == "group"]
+
+    def open(self, path: str) -> xr.Dataset:
+        """One group, whose values are read when they are first used."""
+        return dataset(xr.DataTree(xr.open_dataset(self._reader(), group=path, **_OPEN)))
+
+    def tree(self) -> xr.DataTree:
+        """All groups, without the store's own bookkeeping."""
+        tree = xr.open_datatree(self._reader(), **_OPEN)
+        del tree.attrs["contents"], tree.attrs["complete"]
+        read_small(node.to_dataset(inherit=False) for node in tree.subtree)
+        return tree
+
+    def _reader(self) -> Any:
+        return zarr_store(self.folder.url, self.folder.storage_options, read_only=True, strict=True)
+
     def require_free(self, path: str) -> None:
         """Refuse to write over a group that somebody else added to the store."""
         if "" in self.contents:
@@ -71,12 +93,12 @@ class Store:
                 self.folder.name,
             )
 
-    def put(self, path: str, groups: Mapping[str, xr.Dataset], key: str) -> None:
-        """Commit a result and its child groups, in place of an earlier one."""
+    def put(self, path: str, groups: Mapping[str, xr.Dataset], key: str, parent: xr.Dataset | None = None) -> None:
+        """Commit a result and its child groups, in place of an earlier one. `parent` is the group above, if it has data."""
         self._withdraw(path)
         try:
-            nodes = write_groups(self.folder, path, groups, self._allowed)
-            above = {parent for node in nodes for parent in _parents(node)} - set(nodes) - set(self._nodes)
+            nodes = write_groups(self.folder, path, nestable(path, groups, parent), self._allowed)
+            above = {group for node in nodes for group in _parents(node)} - set(nodes) - set(self._nodes)
             nodes |= dict.fromkeys(above, _GROUP)
             self._allowed()
             for node in sorted(nodes, reverse=True):  # children first, for readers who ignore the root
@@ -121,6 +143,7 @@ class Store:
         self.folder.write({METADATA: json.dumps(root).encode()})
 
     def _withdraw(self, path: str) -> None:
+        self.contents = {other: record for other, record in self.contents.items() if not _within(other, path)}
         self.contents[path] = None
         self._nodes = {node: meta for node, meta in self._nodes.items() if not _within(node, path)}
         self.commit(complete=False)
@@ -192,7 +215,7 @@ def save(
 def open_result(
     url: str | os.PathLike[str], group: str | None = None, *, storage_options: Mapping[str, Any] | None = None
 ) -> xr.Dataset | xr.DataTree:
-    """Open what `save` or a study wrote, after checking that it is whole. Values are read when first used.
+    """Open what `save` or a study wrote, after checking that it is whole. Large fields are read when first used.
 
     A study opens as a DataTree. A saved Dataset, or one `group` such as ``"importance/stratosphere"``, opens as a
     Dataset. The finished groups of an interrupted study can be opened one by one.
@@ -204,15 +227,11 @@ def open_result(
     if not group and not store.attrs["complete"]:
         raise StoreError(f"{name} is not complete: the run that writes it was stopped, or is still going.", name)
     for path in store.contents:
-        if (_within(path, group) or _within(group, path)) and not store.holds(path):
+        if (not group or _within(group, path)) and not store.holds(path):
             raise StoreError(f"{join(name, path)} has lost some of its data. Run what made it again.", name)
-    groups = [node for node, metadata in store._nodes.items() if metadata["node_type"] == "group"]
-    if group and group not in groups:
-        raise InputError(f"{name}: {unknown('group', group, groups)}")
-    source = zarr_store(store.folder.url, storage_options, read_only=True)
-    options: dict[str, Any] = {"engine": "zarr", "consolidated": True, "zarr_format": 3, "decode_timedelta": False}
-    if group:
-        return dataset(xr.DataTree(xr.open_dataset(source, group=group, **options)))
-    tree = xr.open_datatree(source, **options)
-    del tree.attrs["contents"], tree.attrs["complete"]
-    return tree if groups else dataset(tree)
+    if not group:
+        return store.tree() if store.groups else dataset(store.tree())
+    if group not in store.groups:
+        raise InputError(f"{name}: {unknown('group', group, store.groups)}")
+    read_small([result := store.open(group)])
+    return result

@@ -1,0 +1,164 @@
+"""The ``pangeo-fi`` command. Each subcommand imports what it needs when it runs, so that ``--help`` is quick."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pangeo_fi
+from pangeo_fi.cluster.options import cluster_options
+from pangeo_fi.errors import InputError
+from pangeo_fi.study.cli_archives import catalog, ingest
+
+_STUDY = click.argument("study", type=click.Path(path_type=Path))
+
+
+class _Commands(click.Group):
+    """Shows what a user can act on as a message, without a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        shown: set[str] = set()
+
+        def show(message: Warning | str, *where: Any) -> None:
+            if str(message) not in shown:
+                shown.add(str(message))
+                click.echo(f"Warning: {message}", err=True)
+
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = show  # type: ignore[assignment]
+                return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from None
+        except ValueError as error:
+            if "pydantic" in sys.modules and isinstance(error, sys.modules["pydantic"].ValidationError):
+                from pangeo_fi.study.reading import explain
+
+                raise click.ClickException(" ".join(explain(error))) from None
+            raise
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(pangeo_fi.__version__, prog_name="pangeo-fi")
+def main() -> None:
+    """Which variable mattered, when and where: feature importance for climate archives.
+
+    Start with `pangeo-fi demo`, or with `pangeo-fi init` for data of your own.
+    """
+
+
+@main.command()
+@click.argument("folder", type=click.Path(path_type=Path), default="pangeo-fi-demo")
+@cluster_options
+def demo(folder: Path, cluster: dict[str, Any]) -> None:
+    """Simulate an eruption and find it, offline.
+
+    Writes a small simulated ensemble, its catalog and a study to FOLDER (by default pangeo-fi-demo), and runs the
+    study on two local workers.
+    """
+    from pangeo_fi.study.starters import write_demo
+
+    click.echo(f"Simulating an eruption and its counterfactual in {folder}", err=True)
+    _run(write_demo(folder), **cluster)
+
+
+@main.command()
+@click.argument("study", type=click.Path(path_type=Path), default="study.toml")
+def init(study: Path) -> None:
+    """Write a commented study file to start from.
+
+    STUDY is study.toml by default.
+    """
+    from pangeo_fi.study.starters import write_template
+
+    write_template(study)
+    click.echo(f"Wrote {study}. Name your data and variables in it, then try `pangeo-fi check {study}`.")
+
+
+@main.command()
+@_STUDY
+@click.option("--memory", metavar="SIZE", help="The memory of a worker, such as 4GB, to hold the job against.")
+def check(study: Path, memory: str | None) -> None:
+    """List what a study reads, and every problem.
+
+    Only metadata is read, and no cluster is started.
+    """
+    from pangeo_fi.study.estimate import describe, memory_planned, memory_problems
+    from pangeo_fi.study.plan import plan_study
+
+    plan = plan_study(study)
+    available = memory_planned(plan.study.cluster, memory)
+    plan.problems += memory_problems(plan, available)
+    for line in describe(plan, available):
+        click.echo(line)
+    plan.require_sound()
+    click.echo("No problems found.")
+
+
+@main.command()
+@_STUDY
+@click.option("--prune", is_flag=True, help="Delete results that the study no longer names, and the kept pieces.")
+@click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
+@cluster_options
+def run(study: Path, prune: bool, quiet: bool, cluster: dict[str, Any]) -> None:
+    """Run a study, or what remains of it.
+
+    Writes one Zarr store with the report beside it, and prints what was found.
+    """
+    _run(study, prune=prune, progress=not quiet, **cluster)
+
+
+@main.command()
+@click.argument("result")
+@click.option("--to", metavar="FOLDER", help="Where to write. By default, where `run` does.")
+@click.option("--format", "formats", multiple=True, type=click.Choice(["pdf", "svg"]), help="Beside PNG.")
+def plot(result: str, to: str | None, formats: tuple[str, ...]) -> None:
+    """Draw the figures and the report again.
+
+    RESULT is a study file, or the store that one wrote. No input is read.
+    """
+    from pangeo_fi.study.publish import redraw
+
+    click.echo(f"Report: {_short(redraw(result, to, formats))}")
+
+
+main.add_command(ingest)
+main.add_command(catalog)
+
+
+def _run(path: Path, **options: Any) -> None:
+    import json
+
+    from pangeo_fi.study import run as running
+    from pangeo_fi.study.plan import plan_study
+    from pangeo_fi.study.publish import PAGE
+    from pangeo_fi.study.summary import summary
+
+    plan = plan_study(path)
+    tree = running.run(plan, **options)
+    for group, lines in summary(tree).items():
+        click.secho(group, bold=True)
+        click.echo("".join(f"  {line}\n" for line in lines))
+    if "source" in tree.attrs:
+        click.echo(f"The data are {tree.attrs['source']}.")
+    if left_out := json.loads(tree.attrs["left_out"]):
+        click.echo(f"Left out: {len(left_out)}, such as {left_out[0]['what']}: {left_out[0]['reason']}")
+    stored = [
+        node.path[1:] for kind in tree.children.values() if kind.name != "fields" for node in kind.children.values()
+    ]
+    if earlier := [path for path in stored if path not in tree.attrs["entries"]]:
+        click.echo(f"Kept from earlier runs, and no longer in the study: {', '.join(earlier)}. --prune deletes them.")
+    click.echo(f"Result: {_short(plan.study.output)}")
+    if plan.study.report_folder:
+        click.echo(f"Report: {_short(plan.study.report_folder)}/{PAGE}")
+
+
+def _short(location: str) -> str:
+    from pangeo_fi.data.locations import redact
+
+    return redact(location).removeprefix(f"{Path.cwd().as_posix()}/")

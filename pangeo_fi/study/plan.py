@@ -1,0 +1,138 @@
+"""What a study will do, and everything that is wrong with it, from metadata alone."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+
+import pangeo_fi as pfi
+from pangeo_fi.errors import InputError, unknown
+from pangeo_fi.study.entry import Entry
+from pangeo_fi.study.folder import Folder
+from pangeo_fi.study.importance import FieldsEntry
+from pangeo_fi.study.inputs import Part, open_parts
+from pangeo_fi.study.network import NetworkEntry
+from pangeo_fi.study.pieces import key
+from pangeo_fi.study.publish import require_free
+from pangeo_fi.study.reading import read_study
+from pangeo_fi.study.settings import Study
+from pangeo_fi.study.store import Store
+
+
+@dataclass(frozen=True)
+class Job:
+    """One group of the store."""
+
+    path: str
+    entry: Entry
+    parts: tuple[Part, ...]
+    """One, unless the entry pools them."""
+    key: str
+
+    @property
+    def heading(self) -> str:
+        kind, name = self.path.split("/")
+        return f"[[{kind}]] {name!r}"
+
+    def fields(self, *, counterfactual: bool = True) -> Iterator[tuple[Part, xr.DataArray]]:
+        """Every field that it reads."""
+        for part in self.parts:
+            for ds in (part.fields, part.counterfactual if counterfactual and self.entry.uses_anomalies else None):
+                yield from ((part, ds[name]) for name in self.entry.variables() if ds is not None and name in ds)
+
+
+@dataclass
+class Plan:
+    study: Study
+    parts: list[Part]
+    jobs: list[Job]
+    done: set[str]
+    """The paths of the jobs that the store holds already."""
+    problems: list[str]
+
+    def require_sound(self) -> None:
+        if len(self.problems) == 1:
+            raise InputError(self.problems[0])
+        if self.problems:
+            raise InputError("\n- ".join([f"The study has {len(self.problems)} problems:", *self.problems]))
+
+
+def plan_study(path: str | os.PathLike[str]) -> Plan:
+    problems: list[str] = []
+    return plan(read_study(path, problems), {}, problems)
+
+
+def plan(study: Study, bad: Mapping[str, str], problems: list[str]) -> Plan:
+    """Open the inputs, without the stores in `bad`, and check each entry against them."""
+    parts = open_parts(study, bad, problems) if study.data and study.entries else []
+    jobs: dict[str, Job] = {}
+    for entry in study.entries:
+        for own in [tuple(parts)] if entry.pools and parts else [(part,) for part in parts]:
+            path = f"{entry.kind}/{entry.name if entry.pools else own[0].named(entry.name)}"
+            found = [problem for part in own for problem in _problems(study, entry, part)]
+            job = _job(study, path, entry, own, jobs)
+            problems += [f"{job.heading}: {problem}" for problem in found]
+            jobs[path] = job
+    for job in list(jobs.values()) if not problems else []:
+        for entry in FieldsEntry.behind(job.entry):
+            path = f"{entry.kind}/{job.parts[0].named(entry.target)}"
+            jobs.setdefault(path, _job(study, path, entry, job.parts, jobs))
+    done = _done(study, list(jobs.values()), problems) if study.output else set()
+    return Plan(study, parts, list(jobs.values()), done, list(dict.fromkeys(problems)))
+
+
+def anomaly_settings(study: Study, part: Part) -> dict[str, Any]:
+    """The keywords of `anomalies` for the fields of `part`."""
+    return {**dict(study.anomalies), "baseline": part.counterfactual if study.uses_baseline else None}
+
+
+def search_of(entry: Entry, part: Part) -> str | None:
+    """The path of the search whose winner the entry takes."""
+    return f"tune/{part.named(entry.tuned)}" if isinstance(entry, NetworkEntry) and entry.tuned else None
+
+
+def _job(study: Study, path: str, entry: Entry, parts: tuple[Part, ...], earlier: Mapping[str, Job]) -> Job:
+    inputs = [
+        (part.label, name, [origin.key() for origin in part.origins(name)])
+        for part in parts
+        for name in entry.variables()
+    ]
+    anomalies = study.anomalies.model_dump() if entry.uses_anomalies else None
+    search = earlier.get(search_of(entry, parts[0]) or "")
+    return Job(path, entry, parts, key(entry.kind, entry.identity(), anomalies, inputs, search and search.key))
+
+
+def _problems(study: Study, entry: Entry, part: Part) -> Iterator[str]:
+    names = entry.variables()
+    sides = {"": part.fields}
+    if entry.uses_anomalies and part.counterfactual is not None:
+        sides["In the counterfactual: "] = part.counterfactual
+    for side, ds in sides.items():
+        if absent := [name for name in names if name not in ds.data_vars]:
+            yield from (f"{side}{unknown('variable', name, ds.data_vars)}" for name in absent)
+            return
+        try:
+            entry.check(ds[names])
+        except InputError as error:
+            yield f"{side}{error}"
+            return
+    for name in names if entry.uses_anomalies else []:
+        try:  # lazy, so it checks the baseline and the pairing of runs without reading them
+            pfi.anomalies(part.fields[name].chunk(), **anomaly_settings(study, part))
+        except InputError as error:
+            yield str(error)
+
+
+def _done(study: Study, jobs: list[Job], problems: list[str]) -> set[str]:
+    try:
+        store = Store(Folder(study.output, study.storage_options))
+        for job in jobs:
+            store.require_free(job.path)
+        if study.report_folder:
+            require_free(Folder(study.report_folder, study.storage_options), study.output)
+    except InputError as error:
+        problems.append(str(error))
+        return set()
+    return {job.path for job in jobs if store.holds(job.path, job.key)}

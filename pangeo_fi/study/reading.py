@@ -1,0 +1,160 @@
+"""Reading a study file. Each table is checked on its own, so that one mistake does not hide the next."""
+
+import os
+import tomllib
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+from pangeo_fi.analyses.esn import ESN
+from pangeo_fi.cluster.settings import Cluster
+from pangeo_fi.data.locations import redact
+from pangeo_fi.errors import InputError, unknown
+from pangeo_fi.settings import Settings
+from pangeo_fi.study.entry import Entry
+from pangeo_fi.study.settings import KINDS, Anomalies, Findings, Noise, Study
+from pangeo_fi.study.source import Source
+
+S = TypeVar("S", bound=Settings)
+
+TABLES = ("cluster", "data", "counterfactual", "anomalies", "findings", "noise")
+"""The fields of `Study` that are tables of their own. Its `entries` are written by kind, as ``[[importance]]``."""
+
+
+def read_study(path: str | os.PathLike[str], problems: list[str]) -> Study:
+    """The sound parts of the study at `path`. What is wrong with the others is added to `problems`."""
+    raw, reader = _toml(Path(path)), _Reader(Path(path).parent, problems)
+    parts: dict[str, Any] = {"noise": {}}
+    for name, model in {"cluster": Cluster, "anomalies": Anomalies, "findings": Findings}.items():
+        if name in raw and (settings := reader.read(model, raw[name], f"[{name}]")):
+            parts[name] = settings
+    if parts.get("cluster") and parts["cluster"].address.endswith(".json"):
+        parts["cluster"] = parts["cluster"].replace(address=str(Path(path).parent / parts["cluster"].address))
+    for name in ("data", "counterfactual"):
+        tables = _listed(raw.get(name, []))
+        sources = [
+            reader.read(Source, own, f"[{name}]{f' number {n}' * (len(tables) > 1)}") for n, own in enumerate(tables, 1)
+        ]
+        parts[name] = tuple(sources) if all(sources) else ()  # half of the data would only give false alarms
+    noise = raw.get("noise", {})
+    for name, table in (noise if isinstance(noise, dict) else {"<name>": noise}).items():
+        if settings := reader.read(Noise, table, f"[noise.{name}]"):
+            parts["noise"][name] = settings
+    parts["entries"] = tuple(_entries(raw, reader))
+
+    kinds = [kind.kind for kind in KINDS]
+    if not raw.get("data"):
+        problems.append("There is no [data] table. Add one with a `path` or a `catalog`.")
+    if not any(raw.get(kind) for kind in kinds):
+        problems.append(f"There is nothing to run. Add an entry: {', '.join(f'[[{kind}]]' for kind in kinds)}.")
+    if parts.get("anomalies", Anomalies()).baseline == "counterfactual" and "counterfactual" not in raw:
+        problems.append("[anomalies]: the baseline is the counterfactual, but there is no [counterfactual] table.")
+    plain = [name for name in Study.model_fields if name not in (*TABLES, "entries")]
+    problems += [
+        str(unknown("setting", name, [*plain, *TABLES, *kinds]))
+        for name in raw
+        if name not in (*plain, *TABLES, *kinds)
+    ]
+    top = reader.read(Study, {name: raw[name] for name in plain if name in raw}, "") or Study.model_construct(output="")
+    return top.model_copy(update=parts)
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the study {path}: {error.strerror}. `pangeo-fi init` writes one.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = " Write a Windows path with / or in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
+
+
+def _listed(tables: Any) -> list[Any]:
+    return tables if isinstance(tables, list) else [tables]
+
+
+def _entries(raw: dict[str, Any], reader: "_Reader") -> Iterator[Entry]:
+    searches: dict[str, Any] = {}
+    written = [table.get("name") for table in _listed(raw.get("tune", [])) if isinstance(table, dict)]
+    for kind in KINDS:
+        names = set()
+        for number, table in enumerate(_listed(raw.get(kind.kind, [])), 1):
+            given = table if isinstance(table, dict) else {}
+            where = f"[[{kind.kind}]] " + (repr(given["name"]) if "name" in given else f"number {number}")
+            if "tuned" in given and "tuned" in kind.model_fields:
+                if given["tuned"] not in written:
+                    reader.problems.append(f"{where}: {unknown('[[tune]] entry', given['tuned'], written)}")
+                if str(given["tuned"]) not in searches:
+                    continue
+                table = searches[given["tuned"]].values_of(ESN) | given  # to be checked with, until there is a winner
+            if not (entry := reader.read(kind, table, where)):
+                continue
+            entry = kind.model_construct(given.keys() & kind.model_fields.keys(), **dict(entry))
+            if entry.name.lower() in names:  # some disks ignore case
+                reader.problems.append(f"{where}: another entry has this name. Give each its own.")
+            names.add(entry.name.lower())
+            if kind.kind == "tune":
+                searches[entry.name] = entry
+            yield entry
+
+
+class _Reader:
+    def __init__(self, folder: Path, problems: list[str]) -> None:
+        self.folder, self.problems = folder, problems
+
+    def read(self, model: type[S], table: Any, where: str) -> S | None:
+        """The settings in `table` or, where any is wrong, None. Misspelt names are reported and passed over."""
+        if not isinstance(table, dict):
+            self.problems.append(f"{where} must be one table of settings, under that heading.")
+            return None
+        fields, start = model.model_fields, f"{where}: " if where else ""
+        for name in (name for name in table if name not in fields):
+            above = name in Study.model_fields and name not in TABLES
+            problem = (
+                f"`{name}` belongs at the top of the file, above every [table]."
+                if above
+                else unknown("setting", name, fields)
+            )
+            self.problems.append(f"{start}{problem}")
+        given = {name: _none(value, fields[name].annotation) for name, value in table.items() if name in fields}
+        try:
+            return model.model_validate(given, context={"folder": self.folder})
+        except pydantic.ValidationError as error:
+            self.problems += [start + problem for problem in explain(error)]
+            return None
+
+
+def _none(value: Any, annotation: Any) -> Any:
+    """TOML has no word for nothing, so "none" stands for it wherever it is allowed."""
+    return None if value in ("none", "None") and type(None) in typing.get_args(annotation) else value
+
+
+def explain(error: pydantic.ValidationError) -> list[str]:
+    """One sentence for each setting that is wrong."""
+    wrong: dict[Any, list[Any]] = {}
+    for detail in error.errors():
+        wrong.setdefault(detail["loc"][:1], []).append(detail)
+    lines = []
+    for place, details in wrong.items():
+        name = f"`{place[0]}`" if place else ""
+        own = next((detail for detail in details if detail["type"] == "value_error"), None)
+        if own:
+            lines.append(f"{name}: {own['ctx']['error']}".removeprefix(": "))
+        elif details[0]["type"] == "missing" and len(details[0]["loc"]) == 1:
+            lines.append(f"{name} is missing.")
+        else:
+            needs = dict.fromkeys(
+                detail["msg"].removeprefix("Input should be ").partition(", unable")[0] for detail in details
+            )
+            verb = "should be" if details[0]["msg"].startswith("Input should be ") else "is wrong:"
+            hidden = place[:1] in (("storage_options",), ("options",))
+            found = "" if hidden else f" Found {redact(repr(details[0]['input']))[:80]}."
+            lines.append(
+                f"{name} {verb} {' or '.join(needs).replace('a valid tuple', 'a list').replace('dictionary', 'table')}.{found}"
+            )
+    return lines
