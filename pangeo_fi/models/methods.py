@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pangeo_fi.models.replay import Change
+
 Method = Literal["zero", "permute", "shuffle", "conditional", "shapley"]
 
 
@@ -39,10 +41,8 @@ def plan(method: Method, features: int, repeats: int) -> tuple[list[Replay], np.
     return [Replay(group) for group in groups], np.array([[share(k, g) for g in groups] for k in range(features)])
 
 
-def change(
-    method: Method, x: np.ndarray, features: Sequence[Feature], replay: Replay, block: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The columns of the raw scores `x` that a replay changes, and what it adds to them."""
+def change(method: Method, x: np.ndarray, features: Sequence[Feature], replay: Replay, block: int, seed: int) -> Change:
+    """What a replay does to the raw scores `x`."""
     chosen = [features[k] for k in replay.features]
     columns = np.unique(np.concatenate([feature.columns for feature in chosen]))
     total = np.zeros((len(x), len(columns)))
@@ -50,18 +50,21 @@ def change(
         values = x[:, feature.columns] if feature.part is None else feature.part
         at = np.searchsorted(columns, feature.columns)
         total[:, at] -= values
-        if method == "permute":
-            total[:, at] += np.roll(values, shifts(len(x), block, seed)[replay.repeat % (len(x) - 2 * block + 1)], 0)
-        elif method == "shuffle":
+        if method == "shuffle":
             total[:, at] += shuffled(values, seed, replay.repeat)
         elif method == "conditional":
             total[:, at] += predicted(values, np.delete(x, feature.source, 1))
-    return columns, total
+    if method == "permute":
+        return Change(columns, total, -total, shifts(len(x), block, seed, replay.repeat))
+    return Change(columns, total)
 
 
-def shifts(times: int, block: int, seed: int) -> np.ndarray:
-    """Distances, in random order, to blocks that do not overlap the one they replace. The series wraps around."""
-    return np.random.default_rng([seed, 0, 2]).permutation(np.arange(block, times - block + 1))
+def shifts(times: int, block: int, seed: int, repeat: int) -> np.ndarray:
+    """For each time, the distance to a block that does not overlap its own.
+
+    One distance for all would move an event whole to other times, where it would look like a second one.
+    """
+    return np.random.default_rng([seed, repeat, 2]).integers(block, times - block + 1, times)
 
 
 def shuffled(values: np.ndarray, seed: int, repeat: int) -> np.ndarray:

@@ -4,6 +4,8 @@ A change to the last b inputs moves only the last b states. So each forecast sta
 block and replays b steps, and all times and reservoirs take each step together as one matrix product.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pangeo_fi.models.reservoir import Reservoirs
@@ -11,19 +13,27 @@ from pangeo_fi.models.reservoir import Reservoirs
 _VALUES = 2**16  # states per step, so that a step stays in the cache
 
 
+class Change(NamedTuple):
+    """What is added to some `columns` of the inputs during a block. Arrays are over (time, column)."""
+
+    columns: np.ndarray
+    added: np.ndarray
+    donor: np.ndarray | None = None
+    """Added too, but from `shifts[t]` times earlier for the block that ends at t. The series wraps around."""
+    shifts: np.ndarray | None = None
+
+
 def replay(
     reservoirs: Reservoirs,
     drive: np.ndarray,
     states: np.ndarray,
-    change: np.ndarray,
-    weights: np.ndarray,
+    change: Change,
+    sd: float,
     block: int,
     rows: range,
 ) -> np.ndarray:
-    """The state at each of `rows`, had `change` been added to the scaled inputs over the block that ends there.
-
-    `change` is over (time, score), for the scores whose `Reservoirs.weights` are `weights`.
-    """
+    """The state at each of `rows`, had the block that ends there been changed. Inputs are scaled by `sd`."""
+    weights = reservoirs.weights(change.columns) / sd
     count, _, units = drive.shape
     result, w = np.empty((count, len(rows), units)), reservoirs.w.mT
     step = max(_VALUES // (count * units), 16 * block, 64)
@@ -36,7 +46,7 @@ def replay(
             lag, between = divmod(at, reservoirs.lag_step)
             if not between and lag <= reservoirs.lags:  # from this step on, that lag reaches back into the block
                 time = reservoirs.span - at
-                changed += change[first + time : stop + time] @ weights[lag]
+                changed += change.added[first + time : stop + time] @ weights[lag]
             # The forecast at `row` is now at `row - back`. Those that are still before row 0 wait in a state of zero.
             back = block - 1 - at
             waiting = min(max(back - start, 0), stop - start)
@@ -47,5 +57,10 @@ def replay(
                 state[:, :idle] = 0
                 np.matmul(states[:, max(start - block, 0) : max(stop - block, 0)], w, out=state[:, idle:])
             state[:, waiting:] += changed[:, start + waiting - back - first : max(stop - back - first, 0)]
+            if change.donor is not None and change.shifts is not None:
+                ends = np.arange(start + waiting, stop) + reservoirs.span
+                for reach in range(min(lag, reservoirs.lags) + 1):
+                    times = ends - change.shifts[ends] - back - reach * reservoirs.lag_step
+                    state[:, waiting:] += change.donor.take(times, 0, mode="wrap") @ weights[reach]
             np.tanh(state, out=state)
     return result

@@ -85,12 +85,8 @@ def zeroing(fit: Fit, replays: Sequence[Replay], rows: range) -> np.ndarray:
     for forecast, one in zip(result, replays, strict=True):
         states = fit.states[:, rows.start : rows.stop]
         if one.features:
-            columns, change = methods.change(
-                problem.method, problem.x, problem.features, one, problem.block, problem.seed
-            )
-            weights = network.reservoirs.weights(columns)
-            change /= network.x_scale.sd
-            states = replay(network.reservoirs, fit.drive, fit.states, change, weights, problem.block, rows)
+            change = methods.change(problem.method, problem.x, problem.features, one, problem.block, problem.seed)
+            states = replay(network.reservoirs, fit.drive, fit.states, change, network.x_scale.sd, problem.block, rows)
         for fold, readout in zip(problem.folds, fit.readouts, strict=True):
             part = slice(max(fold.scored.start - rows.start, 0), max(fold.scored.stop - rows.start, 0))
             forecast[part] = network.forecast(states[:, part], readout)

@@ -38,11 +38,13 @@ def stzfi(z=Z, surrogates=0, **keywords):
     return pfi.stzfi(z, ESN, surrogates=surrogates, reservoir=GIVEN, **keywords)
 
 
-def test_permute_takes_the_block_from_other_times():
-    a, shifts = COLUMNS["a"], methods.shifts(39, 4, seed=0)[:3]
-    assert all(4 <= shift <= 35 for shift in shifts)
-    want = np.mean([effect(swapped(a, np.roll(X[:-1, a], shift, 0))) for shift in shifts], 0)
-    np.testing.assert_allclose(stzfi(method="permute", repeats=3).importance[0], want, atol=1e-10)
+def test_permute_takes_each_block_from_another_time():
+    a, net, want = COLUMNS["a"], network(), np.zeros(36)
+    for repeat in range(2):
+        shifts = methods.shifts(39, 4, 0, repeat)
+        assert 4 <= shifts.min() < shifts.max() <= 35
+        want += [effect(swapped(a, np.roll(X[:-1, a], shifts[end], 0)), net)[end - 3] for end in range(3, 39)]
+    np.testing.assert_allclose(stzfi(method="permute", repeats=2).importance[0], want / 2, atol=1e-10)
 
 
 def test_shuffle_reorders_the_scores_of_each_time():
