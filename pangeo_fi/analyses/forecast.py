@@ -9,6 +9,7 @@ from pangeo_fi.analyses.esn import ESN, draw, from_text, require_length
 from pangeo_fi.analyses.series import Source, fitted, inputs_of
 from pangeo_fi.data import times
 from pangeo_fi.errors import InputError
+from pangeo_fi.features.anomalies import units_of
 from pangeo_fi.features.eofs import over_runs
 from pangeo_fi.features.fields import Run, coords_over, on_grid_of, stack
 from pangeo_fi.features.reductions import Reductions
@@ -33,7 +34,7 @@ def fit(z: xr.Dataset | Reductions, esn: ESN, reservoir: xr.Dataset | None = Non
         model: dict[str, Any] = {
             "U": (("reservoir", "unit", "column"), network.reservoirs.u),
             "W": (("reservoir", "unit", "from_unit"), network.reservoirs.w),
-            "V": (("reservoir", "state", "target_mode"), readout),
+            "V": (("reservoir", "state", "target_mode"), readout, units_of(source.target)),
             "scaling": (("side", "statistic"), [network.x_scale, network.y_scale]),
             "modes": ("input", [scores.values.shape[1] for scores in train.values()]),
         }
@@ -108,7 +109,7 @@ def forecast(model: xr.Dataset, z: xr.Dataset | Reductions) -> xr.Dataset:
         dim="mode",
         optimize=True,
     ).transpose(*source.sizes, "reservoir", "time", *space)
-    attrs = {"units": units[esn.target]}
+    attrs = model["V"].attrs
     result = xr.Dataset(
         {
             "forecast": fields.mean("reservoir", skipna=False).assign_attrs(

@@ -32,6 +32,7 @@ def importance_map(result: xr.Dataset, target: xr.DataArray, shares: np.ndarray)
     grid = xr.DataArray(cells, coords_over(target, space.values()))
     clashing = [name for name in ("lat", "region") if name in result.coords and name in grid.coords]
     renamed = {name: f"cell_{name}" for name in clashing if not grid[name].variable.equals(result[name].variable)}
+    grid.attrs = {}
     return result.drop_vars(["forecasts", "loadings"]).assign(importance_map=grid.rename(renamed))
 
 

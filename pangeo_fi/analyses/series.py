@@ -13,7 +13,7 @@ from pangeo_fi.cluster.tasks import stream
 from pangeo_fi.data import times
 from pangeo_fi.errors import InputError
 from pangeo_fi.features import regions
-from pangeo_fi.features.anomalies import MARK
+from pangeo_fi.features.anomalies import MARK, units_of
 from pangeo_fi.features.decomposition import Basis, Extra, projection
 from pangeo_fi.features.fields import Run, coords_over, describe_run, run_labels, run_sizes
 from pangeo_fi.features.reductions import Reductions
@@ -147,11 +147,10 @@ class Source:
 
     def labelled(self, result: xr.Dataset, start: int | None, names: Mapping[str, str], **settings: Any) -> xr.Dataset:
         """Add the coordinates of the runs and of the times from `start`, long names, units and the settings."""
-        units = self.target.attrs.get("units", "")
+        units = units_of(self.target)
         for name in names.keys() & result.variables.keys():
-            result.variables[name].attrs.update(
-                {"units": units} | dict(result.variables[name].attrs), long_name=names[name]
-            )
+            variable = result.variables[name]
+            variable.attrs = {"long_name": names[name], **(variable.attrs or units)}
         coords = coords_over(self.z, self.sizes.keys() & result.sizes.keys())
         result = result.assign_coords(coords)
         if start is not None:

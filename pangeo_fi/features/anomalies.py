@@ -45,6 +45,11 @@ def anomalies(
     return anomalies_until(ds, None, baseline, by, standardize, period)
 
 
+def units_of(da: xr.DataArray) -> dict[str, str]:
+    """The attributes that say what a variable's values are measured in, for results that are in the same."""
+    return {"units": da.attrs.get("units", "")} | ({MARK: da.attrs[MARK]} if MARK in da.attrs else {})
+
+
 def anomalies_until(
     ds: Fields,
     train: int | None,

@@ -12,6 +12,7 @@ from dask.tokenize import tokenize
 
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features import regions
+from pangeo_fi.features.anomalies import units_of
 from pangeo_fi.features.decomposition import Basis, Extra, decompose, revisit
 from pangeo_fi.features.eofs import TOLERANCE, as_eofs, labelled, over_runs
 from pangeo_fi.features.fields import Run, coords_over, run_labels, run_sizes, stack
@@ -142,7 +143,7 @@ class Reductions:
         sizes = run_sizes([field.da])
         result = stack(over_runs(one, sizes, f"Means of {name}"), sizes)
         for mean in result.data_vars.values():
-            mean.attrs = {"long_name": field.da.attrs.get("long_name", name), "units": field.da.attrs.get("units", "")}
+            mean.attrs = {"long_name": field.da.attrs.get("long_name", name), **units_of(field.da)}
         result = result.assign_coords(coords_over(field.da, ["time", *sizes])).assign_attrs(variable=name)
         return result if labels == [None] else result.assign_coords(lat=regions.latitude_axis(labels))
 
