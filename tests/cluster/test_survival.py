@@ -1,0 +1,134 @@
+"""A whole analysis on a cluster: it outlives its workers, and its fields stay away from the client."""
+
+import os
+import select
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import dask.config
+import numpy as np
+import pytest
+import xarray as xr
+from dask.utils import key_split
+from distributed import Status, WorkerPlugin, get_task_stream
+
+import pangeo_fi as pfi
+from tests.servers import HOST, wait_until
+
+ESN = {"target": "b", "inputs": ["a", "b"], "modes": 3, "hidden": 10, "reservoirs": 2}
+BUDGETS = {"whole runs": "1 GB", "runs in tiles": "1 MB"}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with pfi.connect("local", workers=2, threads=1, progress=False) as client:
+        yield client
+
+
+def store(path, times, lat, lon):
+    random = np.random.default_rng(0)
+    coordinates = {
+        "member": [1, 2],
+        "time": xr.date_range("1900", periods=times, freq="MS"),
+        "lat": np.linspace(-80, 80, lat),
+        "lon": np.arange(lon) * 360 / lon,
+    }
+
+    def field():
+        signal = random.normal(size=(2, times, 3)) * [4, 2, 1] @ random.normal(size=(3, lat * lon))
+        return list(coordinates), (signal + random.normal(0, 0.1, signal.shape)).reshape(2, times, lat, lon)
+
+    encoding = {name: {"chunks": (1, 60, lat, lon)} for name in "ab"}
+    xr.Dataset({"a": field(), "b": field()}, coordinates).to_zarr(path, encoding=encoding, consolidated=False)
+    return pfi.open_fields(path).chunk(time=60)
+
+
+def analyse(fields):
+    return pfi.stzfi(pfi.anomalies(fields), pfi.ESN(**ESN), surrogates=19)
+
+
+def killer(stage, mark):
+    class Killer(WorkerPlugin):
+        """Ends the first worker that starts a task of the stage, as a lost machine ends: with all that it held."""
+
+        name = "killer"
+
+        def transition(self, key, start, finish, **details):
+            if finish == "executing" and key_split(key) == stage:
+                try:
+                    mark.touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os._exit(1)
+
+    return Killer()
+
+
+def wait_until_whole(client):
+    """A nanny does not replace a worker that dies before the nanny has seen it start."""
+    nannies = client.cluster.workers.values()
+    wait_until(lambda: len(client.nthreads()) == 2 and all(n.process.status == Status.running for n in nannies), "both")
+
+
+@pytest.mark.parametrize("budget", BUDGETS.values(), ids=BUDGETS)
+def test_losing_a_worker_in_any_stage_changes_nothing(cluster, tmp_path, budget):
+    fields = store(tmp_path / "fields.zarr", 180, 24, 48)
+    with dask.config.set({"pangeo-fi.memory-budget": budget}):
+        with get_task_stream(cluster) as tasks:
+            calm = analyse(fields)
+        stages = sorted({key_split(task["key"]) for task in tasks.data})
+        assert len(stages) >= 3
+        for number, stage in enumerate(stages):
+            wait_until_whole(cluster)
+            cluster.register_plugin(killer(stage, mark := tmp_path / str(number)))
+            xr.testing.assert_allclose(analyse(fields), calm, rtol=1e-9, atol=1e-12)
+            assert mark.exists(), f"no worker was killed in {stage}"
+    wait_until_whole(cluster)
+    cluster.unregister_worker_plugin("killer")
+
+
+@contextmanager
+def metered(address):
+    """Another address for a scheduler, and the sizes of all that passes through it, either way."""
+    sizes = []
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection((HOST, urlsplit(address).port)) as scheduler:
+                other = {self.request: scheduler, scheduler: self.request}
+                while passing := (ready := select.select(list(other), [], [])[0][0]).recv(2**16):
+                    sizes.append(len(passing))
+                    other[ready].sendall(passing)
+
+    with socketserver.ThreadingTCPServer((HOST, 0), Relay) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"tcp://{HOST}:{server.server_address[1]}", sizes
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("budget", ["1 GB", "8 MB"], ids=BUDGETS)
+def test_no_field_passes_through_the_client(cluster, tmp_path, budget):
+    fields, client_process = store(tmp_path / "fields.zarr", 240, 24, 432), os.getpid()
+
+    def only_on_workers(block):
+        assert os.getpid() != client_process, "the client read a field"
+        return block
+
+    guarded = fields.copy(
+        data={name: field.data.map_blocks(only_on_workers, meta=field.data._meta) for name, field in fields.items()}
+    )
+    with (
+        dask.config.set({"pangeo-fi.memory-budget": budget}),
+        metered(cluster.scheduler.address) as (address, sizes),
+        pfi.connect(address, progress=False),
+    ):
+        analyse(guarded)
+        moved, one_run = sum(sizes), fields["a"][{"member": 0}]
+        assert moved < one_run.nbytes / 4  # 6% of the data: graphs, scores and sums by latitude
+        guarded["a"][{"member": 0}].compute()
+        assert sum(sizes) - moved >= one_run.nbytes, "the meter misses a field that does pass"
