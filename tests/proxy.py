@@ -21,7 +21,7 @@ def through_proxy(bucket, delay=0.05, failing=0.05):
 
 
 def traffic(proxied):
-    """The `requests` (as "GET /path"), how many `failed`, and the most `at_once`, since this was last asked."""
+    """Since last asked: the `requests` (as "GET /path"), their `tokens`, how many `failed`, and the most `at_once`."""
     with urllib.request.urlopen(f"{proxied.options['endpoint_url']}/-/traffic") as response:
         return json.load(response)
 
@@ -30,16 +30,17 @@ def serve(upstream, port, delay, failing):
     from aiohttp import ClientSession, TCPConnector, web
     from yarl import URL
 
-    chance, waiting, seen = random.Random(0), set(), {"requests": [], "failed": 0, "at_once": 0}
+    chance, waiting, seen = random.Random(0), set(), {"requests": [], "tokens": [], "failed": 0, "at_once": 0}
 
     async def handle(request):
         if request.path == "/-/traffic":
             response = web.json_response(seen)
-            seen.update(requests=[], failed=0, at_once=0)
+            seen.update(requests=[], tokens=[], failed=0, at_once=0)
             return response
         body = await request.read()
         waiting.add(id(request))
         seen["requests"].append(f"{request.method} {request.path}")
+        seen["tokens"].append(request.headers.get("Authorization"))
         seen["at_once"] = max(seen["at_once"], len(waiting))
         await asyncio.sleep(delay)
         waiting.remove(id(request))

@@ -116,7 +116,13 @@ def start_seaweed():
             "-s3",
             f"-s3.config={config.name}",
         ]
-        command += ["-master.volumeSizeLimitMB=1024", "-volume.max=16", "-master.telemetry=false", "-s3.port.iceberg=0"]
+        command += [
+            "-master.volumeSizeLimitMB=1024",
+            "-volume.max=16",
+            "-master.telemetry=false",
+            "-s3.port.iceberg=0",
+            "-master.peers=none",
+        ]
         with serving([*command, *(f"-{name}={port}" for name, port in ports.items())], ports["s3.port"]) as endpoint:
             yield with_bucket("s3", {"endpoint_url": endpoint, "key": key, "secret": secret})
 

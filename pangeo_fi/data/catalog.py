@@ -134,7 +134,7 @@ def _built_in(name: Any, storage_options: Options) -> tuple[Descriptor, pd.DataF
             warnings.warn(f"Only your own E3SM runs are listed. {error}", stacklevel=3)
         else:
             public = public[public["source_id"].str.startswith("E3SM")]
-            rows = pd.concat([public.reindex(columns=rows.columns), rows], ignore_index=True).fillna("")
+            rows = pd.concat([public, rows], ignore_index=True).fillna("")
     return descriptor, rows
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,7 +11,7 @@ import xarray as xr
 
 from pangeo_fi.cluster.progress import say, track
 from pangeo_fi.cluster.tasks import stream
-from pangeo_fi.data import grid, levels, provenance, times, writer
+from pangeo_fi.data import grid, horizontal, levels, provenance, times, writer
 from pangeo_fi.data.catalog import enter, open_catalog, writable
 from pangeo_fi.data.combine import common_attrs, join
 from pangeo_fi.data.facets import FACETS, facets_of, variables_in
@@ -86,11 +87,16 @@ def ingest(
         present.update(variables_in(raw))
         facets, mark = facets_of(url, raw) | relabel(where), fingerprint(url, storage_options)
         attrs = {key: value for key, value in raw.attrs.items() if isinstance(value, str)}
+        entries, reading = _entries(raw, wanted, at, hybrid), (at, None, p0, time_units, stamps)
+        as_they_are = [name for name, entry in entries.items() if entry == Name(variable=name)]
+        found: list[tuple[xr.DataArray, Name | None]]
+        found = [(field, None) for field in tidy_fields(raw, where, "", as_they_are, *reading)]
+        for name in sorted(entries.keys() - as_they_are):
+            found += [(field, entries[name]) for field in entries[name].fields(raw, name, where, "", *reading)]
         pieces = []
-        for name, entry in _entries(raw, wanted, at, hybrid).items():
-            for field in entry.fields(raw, name, where, "", at, None, p0, time_units, stamps):
-                how = [os.path.basename(where), mark, entry.variable, entry.level, entry.scale, p0, time_units, stamps]
-                pieces.append(_Piece(facets | {"variable_id": str(field.name)}, field, attrs, _digest(how)))
+        for field, entry in found:
+            how = [os.path.basename(where), mark, entry and (entry.variable, entry.level, entry.scale), *reading[2:]]
+            pieces.append(_Piece(facets | {"variable_id": str(field.name)}, field, attrs, _digest(how)))
         if protocol(url) == "file":
             raw.close()  # it opens again when a chunk is read
         if wanted is None and any("time" in piece.field.dims for piece in pieces):
@@ -100,7 +106,8 @@ def ingest(
     stores: dict[str, list[_Piece]] = {}
     opened = map(read, files) if all(protocol(url) == "file" for url in files) else stream(read, files, 16)
     for piece in (piece for pieces in track(opened, "Opening files", len(files)) for piece in pieces):
-        stores.setdefault(f"{to}/{_store_name(piece.facets)}", []).append(piece)
+        earlier = stores.setdefault(f"{to}/{_store_name(piece.facets)}", [])
+        earlier.append(piece._replace(field=_sharing_coords(piece.field, earlier[0].field)) if earlier else piece)
     for name, entries in (wanted or {}).items():
         if not present & {entry.variable for entry in entries}:
             raise InputError(f"None of the {len(files)} files holds {name}. {unknown('variable', name, present)}")
@@ -121,6 +128,13 @@ def ingest(
 
 def _digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+
+
+def _sharing_coords(field: xr.DataArray, other: xr.DataArray) -> xr.DataArray:
+    """Thousands of files on a native grid would otherwise each hold a copy of it in memory."""
+    ours, theirs = horizontal.space_coords(field), horizontal.space_coords(other)
+    held = [name for name in ours.keys() & theirs.keys() - {*field.dims} if not ours[name].chunks]
+    return field.assign_coords({name: theirs[name] for name in held if ours[name].equals(theirs[name])})
 
 
 def _relabelling(labels: Mapping[str, str], pattern: str | None) -> Any:
@@ -196,6 +210,12 @@ def _plan(
         ds, stored = _extended(before, ds[name], where), before.sizes.get("time", 0)
         if ds.sizes.get("time", 0) == stored:
             return None, 0
+        ds[name] = ds[name].astype(before.dtype)
+        ds[name].encoding = old[name].encoding
+    try:
+        times.require_regular(ds.get("time", [0]), where)
+    except InputError as gap:
+        warnings.warn(f"{str(gap).partition('. ')[0]}. A later ingest cannot fill it.", stacklevel=4)
     ds[name].attrs.pop(provenance.KEY, None)
     attrs = common_attrs([*([] if old is None else [old.attrs]), *(piece.attrs for piece in fresh)])
     marks = " ".join(sorted(done | {piece.mark for piece in fresh}))

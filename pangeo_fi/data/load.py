@@ -110,16 +110,16 @@ def load_each(
 
 
 def _leave_out_short(runs: list[Run], period: Sequence[Any] | None) -> None:
-    """Runs share one time axis, so one that starts late or ends early would cut the period short for all."""
-    spans = {
-        run: times.months(run.ds["time"].values[[0, -1]]) for run in runs if not run.reason and "time" in run.ds.dims
-    }
-    if period is None or not spans:
+    """Runs share one time axis, so one that starts late, ends early or has a gap would take those times from all."""
+    months = {run: times.months(run.ds["time"]) for run in runs if period and not run.reason and "time" in run.ds.dims}
+    if period is None or not months:
         return
-    first, last = min(span[0] for span in spans.values()), max(span[1] for span in spans.values())
-    for run, (start, end) in spans.items():
-        if (period[0] and start > first) or (period[1] and end < last):
-            run.reason = f"covers only {times.span(run.ds['time'])} of the period"
+    starts, ends = [own[0] for own in months.values()], [own[-1] for own in months.values()]
+    first, last = min(starts) if period[0] else max(starts), max(ends) if period[1] else min(ends)
+    counts = {run: int(((first <= own) & (own <= last)).sum()) for run, own in months.items()}
+    for run, count in counts.items():
+        if count < (most := max(counts.values())):
+            run.reason = f"has {count} of the period's {most} times ({times.span(run.ds['time'])})"
 
 
 def _leave_out_partners(runs: list[Run], key: list[str]) -> None:

@@ -87,10 +87,10 @@ def filesystem(
     """The fsspec file system of `url`, and the path within it. Listings are never cached."""
     options = {"use_listings_cache": False, **options_for(url, storage_options), **settings}
     try:
-        if protocol(url) == "gs":  # gcsfs's default class first asks for the bucket's type, over gRPC
-            from gcsfs.core import GCSFileSystem
+        if protocol(url) == "gs":
+            from pangeo_fi.data.gcs import Gcs
 
-            return GCSFileSystem(**options), absolute(url).partition("://")[2]
+            return Gcs(**options), absolute(url).partition("://")[2]
         return fsspec.url_to_fs(absolute(url), **options)
     except Exception as error:
         raise failure(error, url, storage_options) from None

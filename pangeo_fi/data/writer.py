@@ -27,14 +27,17 @@ CHUNK_BYTES = 16e6
 BLOCK_BYTES = 256e6
 
 
-def chunk_shape(field: xr.DataArray) -> tuple[int, ...]:
-    """Whole maps, one level at a time, over whole years where they fit. More times later would not change it."""
+def _new_encoding(field: xr.DataArray) -> dict[str, Any]:
+    """Chunks of whole maps, one level at a time, over whole years where they fit. Quick to unpack, and checksummed."""
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
     space = grid.space_dims(field)
     one_map = math.prod(field.sizes[dim] for dim in space) * field.dtype.itemsize
     one_time = field.nbytes // field.sizes.get("time", 1)
     steps = int(np.clip(min(CHUNK_BYTES / one_map, BLOCK_BYTES / one_time), 1, 120))
     along = {**{dim: field.sizes[dim] for dim in space}, "time": steps - steps % 12 or steps}
-    return tuple(along.get(str(dim), 1) for dim in field.dims)
+    packing = [BloscCodec(cname="lz4", shuffle="shuffle", typesize=field.dtype.itemsize), Crc32cCodec()]
+    return {"chunks": tuple(along.get(str(dim), 1) for dim in field.dims), "compressors": packing}
 
 
 def keys_in(url: str, storage_options: Options) -> list[str]:
@@ -44,15 +47,17 @@ def keys_in(url: str, storage_options: Options) -> list[str]:
 
 
 def write_field(ds: xr.Dataset, url: str, storage_options: Options, inputs: str, stored: int = 0) -> None:
-    """Write the one field of `ds`, whose first `stored` times are in the store already.
+    """Write the one field of `ds`, whose first `stored` times are in the store already, with its `encoding`.
 
     `inputs` changes whenever the values would: chunks left by an unfinished write of the same inputs are kept.
     """
     import zarr
 
     [(name, field)] = ds.data_vars.items()
-    chunks, axis = chunk_shape(field), field.dims.index("time") if "time" in field.dims else 0
-    skeleton = _skeleton(ds, str(name), chunks)
+    encoding = {key: field.encoding[key] for key in ("chunks", "compressors")} if stored else _new_encoding(field)
+    chunks, axis = encoding["chunks"], field.dims.index("time") if "time" in field.dims else 0
+    inputs = f"{inputs} {chunks}"
+    skeleton = _skeleton(ds, str(name), encoding)
     metadata: Any = zarr.open_array(skeleton, path=str(name), mode="r").metadata
     place = zarr.storage.StorePath(zarr_store(url, storage_options), str(name))
     target: Any = zarr.Array(zarr.AsyncArray(metadata, place, config={"write_empty_chunks": True}))
@@ -97,18 +102,17 @@ def _remove(url: str, keys: list[str], storage_options: Options) -> None:
     collections.deque(stream(lambda key: retrying(lambda: remove(key), url, storage_options), keys), maxlen=0)
 
 
-def _skeleton(ds: xr.Dataset, name: str, chunks: tuple[int, ...]) -> dict[str, Any]:
+def _skeleton(ds: xr.Dataset, name: str, own: dict[str, Any]) -> dict[str, Any]:
     """The store's metadata and coordinates, in memory."""
-    from zarr.codecs import BloscCodec, Crc32cCodec
     from zarr.storage import MemoryStore
 
-    packing = [BloscCodec(cname="lz4", shuffle="shuffle", typesize=ds[name].dtype.itemsize), Crc32cCodec()]
     encoding: dict[Any, Any] = {coord: {"chunks": ds[coord].shape} for coord in ds.coords}
-    encoding[name] = {"chunks": chunks, "compressors": packing}
+    encoding[name] = own
     if "time" in ds.dims:  # the same units and chunks however long it grows, so that old metadata still read it
         units = {"units": "hours since 1850-01-01", "calendar": times.calendar(ds["time"])}
         encoding["time"] = {"chunks": (8192,), "dtype": "float64", **units}
-    blank = ds.drop_encoding().copy(data={name: dask.array.empty(ds[name].shape, dtype=ds[name].dtype, chunks=chunks)})
+    empty = dask.array.empty(ds[name].shape, dtype=ds[name].dtype, chunks=own["chunks"])
+    blank = ds.drop_encoding().copy(data={name: empty})
     objects: dict[str, Any] = {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")

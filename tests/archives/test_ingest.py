@@ -160,7 +160,7 @@ def test_a_killed_ingest_goes_on_where_it_stopped(s3, tmp_path):
 
 def test_chunks_left_from_other_files_are_not_believed(tmp_path):
     files = yearly_files(tmp_path / "files", [2000])
-    assert stops(files, tmp_path / "out", allowed=3)
+    assert stops(files, tmp_path / "out", allowed=4)
     assert len(contents(tmp_path / "out")) == 3
     field(1, "2000-01", 12).to_netcdf(next(files.iterdir()))
     np.testing.assert_array_equal(
@@ -179,6 +179,23 @@ def test_what_is_stored_never_changes(tmp_path):
     with pytest.raises(pfi.InputError, match=r"2001-01 is in both .* different values. Ingest adds only later times"):
         pfi.ingest(files, out)
     assert contents(out) == before
+
+
+def test_later_files_take_the_stores_precision_and_chunks(tmp_path, monkeypatch):
+    pfi.ingest(files := yearly_files(tmp_path / "files", [2000]), tmp_path / "out")
+    monkeypatch.setattr(writer, "CHUNK_BYTES", 1e6)
+    field(1, "2001-02", 11).astype(float).to_netcdf(files / "tas_Amon_M_historical_r1i1p1f1_gn_200102-200112.nc")
+    with pytest.warns(UserWarning, match="1 month is missing between 2000-12 and 2001-02"):
+        ds = pfi.load(pfi.ingest(files, tmp_path / "out"), "tas")
+    np.testing.assert_array_equal(
+        ds["tas"][0], np.concatenate([field(2000, months=12)["tas"], field(1, months=11)["tas"]])
+    )
+
+
+def test_files_in_a_bucket(s3, tmp_path):
+    s3.fs.put(str(yearly_files(tmp_path / "files", [2000, 2001])), root := s3.url("files"), recursive=True)
+    ds = pfi.load(pfi.ingest(f"{root}/*.nc", tmp_path / "out", storage_options=s3.options), "tas")
+    np.testing.assert_array_equal(ds["tas"][0, 12:], field(2001, months=12)["tas"])
 
 
 def test_a_store_that_someone_else_wrote_is_left_alone(tmp_path):

@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.data.load import load_each
 from pangeo_fi.data.provenance import sources
 from tests.layouts import field
 
@@ -75,7 +74,7 @@ def test_a_historical_run_that_overshoots_gives_way(archive):
 
 def test_models_in_other_calendars_at_a_level_and_over_a_period(data, tmp_path):
     cat = pfi.ingest([data / "cmip6-calendars" / model for model in ("KACE-1-0-G", "MIROC6", "BCC-CSM2-MR")], tmp_path)
-    models = load_each(cat, "ta", level=925, period=("1999-07", "2000"))
+    models = pfi.load_each(cat, "ta", level=925, period=("1999-07", "2000"))
     assert list(models) == ["BCC-CSM2-MR", "KACE-1-0-G", "MIROC6"]
     for model, ds in models.items():
         dates = xr.coders.CFDatetimeCoder(use_cftime=True)
@@ -103,11 +102,12 @@ def test_a_level_and_a_period_are_cut_before_anything_is_read(archive, tmp_path)
 
 def test_a_run_that_covers_less_of_the_period_is_left_out(archive):
     runs = {"A x r1": field(0, "2000-01", 48), "A x r2": field(1, "2001-01", 36), "A x r3": field(2, "2000-01", 96)}
-    cat = archive(runs | {"A x r4": field(3, "1990-01")})
+    cat = archive(runs | {"A x r4": field(3, "1990-01"), "A x r5": field(4, "2000-01", 48).drop_isel(time=9)})
     ds = pfi.load(cat, "tas", period=("2000", "2003"))
     assert ds["tas"].shape[:2] == (2, 48)
     assert left_out(ds) == {
-        "A x r2": "covers only 2001-01 to 2003-12 of the period",
+        "A x r2": "has 36 of the period's 48 times (2001-01 to 2003-12)",
+        "A x r5": "has 47 of the period's 48 times (2000-01 to 2003-12)",
         "A x r4": "tas has no times in the period",
     }
 
@@ -117,7 +117,7 @@ def test_models_on_different_grids(archive):
     cat = archive({"A x r1": field(0), "A x r2": field(2), "B x r1": fine})
     with pytest.raises(pfi.InputError, match=r"different grids.*A x r1.*B x r1.*grid=\(90, 180\).*load_each"):
         pfi.load(cat, "tas")
-    assert {model: ds["tas"].shape for model, ds in load_each(cat, "tas").items()} == {
+    assert {model: ds["tas"].shape for model, ds in pfi.load_each(cat, "tas").items()} == {
         "A": (2, 24, 4, 6),
         "B": (1, 24, 8, 12),
     }

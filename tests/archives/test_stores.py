@@ -142,6 +142,11 @@ def test_a_fingerprint_changes_only_with_the_data(tmp_path, s3, gcs):
         fingerprint(tmp_path / "a.zarr")
 
 
+def test_gcs_keeps_a_final_carriage_return(gcs):
+    locations.write_bytes(url := gcs.url("chunk"), b"\n\r", gcs.options)
+    assert locations.read_bytes(url, gcs.options) == b"\n\r"
+
+
 def test_redact():
     assert redact("at https://me:pw@host/a.zarr?sig=abc&x=1 now") == "at https://host/a.zarr now"
     assert redact("s3://bucket/run?.zarr") == "s3://bucket/run?.zarr"
