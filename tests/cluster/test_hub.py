@@ -65,13 +65,15 @@ def test_secrets_are_private(hub):
 
 def test_the_notebooks_are_in_place(server):
     listed = server.http.get(f"{server.url}/contents/pangeo-fi/notebooks").json()["content"]
-    assert "first_look.ipynb" in [entry["name"] for entry in listed]
+    shipped = {path.name for path in (Path(__file__).parents[2] / "notebooks").glob("*.ipynb")}
+    assert shipped
+    assert shipped <= {entry["name"] for entry in listed}
 
 
 def test_a_notebook_reads_s3_on_a_gateway_cluster_and_gets_the_serial_result(hub, server, gateway, seaweed, data):
     fields = pfi.open_fields(data / "merra2" / "merra2_1986_1995.nc", variables=["TOTEXTTAU", "T050"])
     url, options = seaweed.url("merra2.zarr"), seaweed.options
-    fields.chunk(time=30).to_zarr(url, storage_options=options)
+    fields.chunk(time=30).to_zarr(url, storage_options=options, zarr_format=2)
     settings = {"target": "T050", "inputs": ["TOTEXTTAU", "T050"], "modes": 5, "reservoirs": 3}
     keys = {"AWS_ACCESS_KEY_ID": options["key"], "AWS_SECRET_ACCESS_KEY": options["secret"]}
 
