@@ -88,13 +88,13 @@ def check(study: Path, memory: str | None) -> None:
 
     Only metadata is read, and no cluster is started.
     """
-    from pangeo_fi.study.estimate import describe, memory_planned, memory_problems
+    from pangeo_fi.study.estimate import describe, memory_problems, planned_worker
     from pangeo_fi.study.plan import plan_study
 
     plan = plan_study(study)
-    available = memory_planned(plan.study.cluster, memory)
-    plan.problems += memory_problems(plan, available)
-    for line in describe(plan, available):
+    worker = planned_worker(plan.study.cluster, memory)
+    plan.problems += memory_problems(plan, worker)
+    for line in describe(plan, worker):
         click.echo(line)
     plan.require_sound()
     click.echo("No problems found.")

@@ -75,7 +75,7 @@ def nestable(path: str, groups: Mapping[str, xr.Dataset], above: xr.Dataset | No
 def read_small(groups: Iterable[xr.Dataset]) -> None:
     """Read all but the large arrays now, so that they stay what they were if the study is run again."""
     small = [array for ds in groups for array in ds.variables.values() if array.nbytes <= GATHERED]
-    list(stream(xr.Variable.load, small, width=8))
+    list(stream(lambda array: array.load(), small, width=8))
 
 
 def _same(one: xr.Dataset, other: xr.Dataset, dim: Any) -> bool:
@@ -84,16 +84,14 @@ def _same(one: xr.Dataset, other: xr.Dataset, dim: Any) -> bool:
 
 def _storable(ds: xr.Dataset) -> xr.Dataset:
     """`ds` with only what the Zarr 3 specification defines: text of any length, and chunks of one size."""
-    ds = ds.reset_index([dim for dim in ds.dims if len(ds.xindexes.get_all_coords(dim, errors="ignore")) > 1])
-    large = [
-        name
-        for name, array in ds.data_vars.items()
-        if array.chunks and array.dtype.kind == "f" and array.nbytes > GATHERED
-    ]
-    small = ds.drop_vars(large).compute()
-    small = small.assign({name: v.astype(object) for name, v in small.variables.items() if v.dtype.kind == "U"})
-    even = {name: ds[name].variable.chunk({dim: max(c) for dim, c in ds[name].chunksizes.items()}) for name in large}
-    return small.assign(even).drop_encoding()
+    variables = {}
+    for name, array in ds.variables.items():
+        array = array.to_base_variable().drop_encoding()
+        if name in ds.data_vars and array.chunks and array.dtype.kind == "f" and array.nbytes > GATHERED:
+            variables[name] = array.chunk({dim: max(lengths) for dim, lengths in array.chunksizes.items()})
+        else:
+            variables[name] = array.astype(object).load() if array.dtype.kind == "U" else array.load()
+    return xr.Dataset(variables, attrs=ds.attrs).set_coords(list(ds.coords))
 
 
 def _write_from_workers(folder: Folder, arrays: dict[str, dask.array.Array]) -> None:

@@ -1,4 +1,4 @@
-"""The entries that ask which input mattered, ``importance`` and ``pathway``, and the overview of the fields behind them."""
+"""The entries that ask which input mattered, ``importance`` and ``pathway``, and the overview of their fields."""
 
 import json
 from collections.abc import Iterator

@@ -29,6 +29,10 @@ class Part:
     fields: xr.Dataset
     counterfactual: xr.Dataset | None
 
+    @property
+    def sides(self) -> list[xr.Dataset]:
+        return [ds for ds in (self.fields, self.counterfactual) if ds is not None]
+
     def named(self, name: str) -> str:
         """`name` as a folder of this part's."""
         safe = [re.sub(r"[^\w+-]", "_", text) for text in (name, self.label) if text]
@@ -37,8 +41,7 @@ class Part:
     def origins(self, variable: str) -> list[Origin]:
         """Of the variable in the fields and, if it is there, in the counterfactual."""
         if variable not in self._origins:
-            both = (self.fields, self.counterfactual)
-            self._origins[variable] = [Origin(ds[variable]) for ds in both if ds is not None and variable in ds]
+            self._origins[variable] = [Origin(ds[variable]) for ds in self.sides if variable in ds]
         return self._origins[variable]
 
     @functools.cached_property
@@ -130,6 +133,7 @@ def _assemble(opened: list[tuple[Source, xr.Dataset]], variables: list[str], noi
             raise InputError(f"Every table's `labels` must have the same names. Found {' and '.join(runs)}.")
         together.insert(0, stack_runs([_combined(pieces) for pieces in runs.values()], labels, squeeze=False))
     ds = _combined(together)
+    ds = ds.drop_attrs(deep=False)
     attrs: dict[str, Any] = {"left_out": json.dumps([row for _, own in opened for row in left_out(own)])}
     for _, own in opened:
         if str(own.attrs.get("source", "")).startswith("simulated"):
@@ -143,7 +147,7 @@ def _assemble(opened: list[tuple[Source, xr.Dataset]], variables: list[str], noi
         seed = zlib.crc32(name.encode()) if settings.seed is None else settings.seed
         field = pfi.noise_like(ds[settings.like], memory=settings.memory, seed=seed)
         ds[name] = with_records(field, [{**record, "variable": name}])
-    return ds.assign_attrs(attrs)
+    return ds.assign({name: ds[name].variable.chunk() for name in ds if not ds[name].chunks}).assign_attrs(attrs)
 
 
 def _combined(pieces: list[xr.Dataset]) -> xr.Dataset:

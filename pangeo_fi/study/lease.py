@@ -2,7 +2,8 @@
 
 A writer puts a claim in the store, then lists the claims, and goes ahead only if its own is alone. Of two that claim at
 once, at least one sees the other and steps back. The holder keeps rewriting a pulse file. A claim is void when its
-process is gone or, seen from another machine, when its pulse has stood still for `EXPIRY` seconds; no clocks are compared.
+process is gone or, seen from another machine, when its pulse has stood still for `EXPIRY` seconds. No two machines'
+clocks are compared.
 """
 
 import contextlib
@@ -28,7 +29,7 @@ log = logging.getLogger("pangeo_fi")
 
 @contextlib.contextmanager
 def lease(folder: Folder) -> Iterator[Callable[[], None]]:
-    """Wait for the right to write to `folder`. Yields a check to call before each change, which fails if it was lost."""
+    """Wait for the right to write to `folder`. Yields a check that it is still held, to call before each change."""
     claim = f"{CLAIMS}/{uuid4().hex}.claim"
     done = threading.Event()
 
@@ -95,7 +96,7 @@ def _processes() -> str:
 
 
 def _born(pid: int) -> int | None:
-    """When a live process started, in seconds since the machine did, which tells it from a later one with its number."""
+    """When a live process started, in seconds after the machine, which tells it from a later one with its number."""
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:

@@ -55,7 +55,7 @@ class NetworkEntry(ESN, Entry):
 def errors(result: xr.Dataset) -> dict[str, float]:
     """The mean RMSE of the network and of each baseline, over the same times, all of them tested where some are not."""
     names = {"network": "rmse"} | {name: f"rmse_{name}" for name in ("persistence", "climatology", "replicate")}
-    scored = result["tested"] if "tested" in result else True
+    scored = result.get("tested", True)
     return {
         name: float(result[variable].where(scored).mean()) for name, variable in names.items() if variable in result
     }

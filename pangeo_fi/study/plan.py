@@ -14,6 +14,7 @@ from pangeo_fi.study.folder import Folder
 from pangeo_fi.study.importance import FieldsEntry
 from pangeo_fi.study.inputs import Part, open_parts
 from pangeo_fi.study.network import NetworkEntry
+from pangeo_fi.study.origin import left_out
 from pangeo_fi.study.pieces import key
 from pangeo_fi.study.publish import require_free
 from pangeo_fi.study.reading import read_study
@@ -36,11 +37,10 @@ class Job:
         kind, name = self.path.split("/")
         return f"[[{kind}]] {name!r}"
 
-    def fields(self, *, counterfactual: bool = True) -> Iterator[tuple[Part, xr.DataArray]]:
+    def fields(self) -> Iterator[xr.DataArray]:
         """Every field that it reads."""
-        for part in self.parts:
-            for ds in (part.fields, part.counterfactual if counterfactual and self.entry.uses_anomalies else None):
-                yield from ((part, ds[name]) for name in self.entry.variables() if ds is not None and name in ds)
+        sides = (ds for part in self.parts for ds in part.sides[: 2 if self.entry.uses_anomalies else 1])
+        return (ds[name] for ds in sides for name in self.entry.variables() if name in ds)
 
 
 @dataclass
@@ -51,6 +51,16 @@ class Plan:
     done: set[str]
     """The paths of the jobs that the store holds already."""
     problems: list[str]
+
+    @property
+    def entries(self) -> list[Job]:
+        """The jobs that the file names."""
+        return [job for job in self.jobs if not isinstance(job.entry, FieldsEntry)]
+
+    @property
+    def left_out(self) -> list[dict[str, str]]:
+        rows = (row for part in self.parts for ds in part.sides for row in left_out(ds))
+        return list({str(row): row for row in rows}.values())
 
     def require_sound(self) -> None:
         if len(self.problems) == 1:
@@ -72,7 +82,7 @@ def plan(study: Study, bad: Mapping[str, str], problems: list[str]) -> Plan:
         for own in [tuple(parts)] if entry.pools and parts else [(part,) for part in parts]:
             path = f"{entry.kind}/{entry.name if entry.pools else own[0].named(entry.name)}"
             found = [problem for part in own for problem in _problems(study, entry, part)]
-            job = _job(study, path, entry, own, jobs)
+            job = Job(path, entry, own, "") if found else _job(study, path, entry, own, jobs)
             problems += [f"{job.heading}: {problem}" for problem in found]
             jobs[path] = job
     for job in list(jobs.values()) if not problems else []:
@@ -120,7 +130,7 @@ def _problems(study: Study, entry: Entry, part: Part) -> Iterator[str]:
             return
     for name in names if entry.uses_anomalies else []:
         try:  # lazy, so it checks the baseline and the pairing of runs without reading them
-            pfi.anomalies(part.fields[name].chunk(), **anomaly_settings(study, part))
+            pfi.anomalies(part.fields[name], **anomaly_settings(study, part))
         except InputError as error:
             yield str(error)
 

@@ -28,7 +28,7 @@ def require_free(folder: Folder, output: str, names: Iterable[str] = (PAGE,)) ->
     ours = _record(folder)["files"]
     for name in (name for name in names if name not in ours and folder.read(name) is not None):
         raise StoreError(
-            f"{folder.name}/{name} was not written by pangeo-fi, and is left alone. Choose another folder for the report.",
+            f"{folder.name}/{name} was not written by pangeo-fi, and is left alone. Put the report elsewhere.",
             folder.name,
         )
 

@@ -136,25 +136,25 @@ def _none(value: Any, annotation: Any) -> Any:
 
 def explain(error: pydantic.ValidationError) -> list[str]:
     """One sentence for each setting that is wrong."""
-    wrong: dict[Any, list[Any]] = {}
+    wrong: dict[str, list[Any]] = {}
     for detail in error.errors():
-        wrong.setdefault(detail["loc"][:1], []).append(detail)
-    lines = []
-    for place, details in wrong.items():
-        name = f"`{place[0]}`" if place else ""
-        own = next((detail for detail in details if detail["type"] == "value_error"), None)
-        if own:
-            lines.append(f"{name}: {own['ctx']['error']}".removeprefix(": "))
-        elif details[0]["type"] == "missing" and len(details[0]["loc"]) == 1:
-            lines.append(f"{name} is missing.")
-        else:
-            needs = dict.fromkeys(
-                detail["msg"].removeprefix("Input should be ").partition(", unable")[0] for detail in details
-            )
-            verb = "should be" if details[0]["msg"].startswith("Input should be ") else "is wrong:"
-            hidden = place[:1] in (("storage_options",), ("options",))
-            found = "" if hidden else f" Found {redact(repr(details[0]['input']))[:80]}."
-            lines.append(
-                f"{name} {verb} {' or '.join(needs).replace('a valid tuple', 'a list').replace('dictionary', 'table')}.{found}"
-            )
-    return lines
+        wrong.setdefault("".join(map(str, detail["loc"][:1])), []).append(detail)
+    return [_sentence(name, details) for name, details in wrong.items()]
+
+
+def _sentence(name: str, details: list[Any]) -> str:
+    """A setting that takes several forms has a detail for each."""
+    for detail in (detail for detail in details if detail["type"] == "value_error"):
+        return f"`{name}`: " * bool(name) + str(detail["ctx"]["error"])
+    if details[0]["type"] == "missing" and len(details[0]["loc"]) == 1:
+        return f"`{name}` is missing."
+    messages = [detail["msg"].partition(", unable")[0] for detail in details if detail["type"] != "is_instance_of"]
+    forms = " or ".join(dict.fromkeys(message.removeprefix("Input should be ") for message in messages))
+    forms = (
+        forms.replace("tuple", "list")
+        .replace("dictionary", "table")
+        .replace("a valid ", "a ")
+        .replace("a int", "an int")
+    )
+    found = "" if name in ("storage_options", "options") else f" Found {redact(repr(details[0]['input']))[:80]}."
+    return f"`{name}` {'should be' if messages[0].startswith('Input should be ') else 'is wrong:'} {forms}.{found}"

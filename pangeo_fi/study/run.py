@@ -17,11 +17,10 @@ from pangeo_fi.errors import InputError, StoreError
 from pangeo_fi.study import pieces
 from pangeo_fi.study.conclude import conclude
 from pangeo_fi.study.entry import Work
-from pangeo_fi.study.estimate import memory_of_cluster, memory_problems
+from pangeo_fi.study.estimate import active_worker, memory_problems
 from pangeo_fi.study.folder import Folder
 from pangeo_fi.study.inputs import Part
 from pangeo_fi.study.network import NetworkEntry
-from pangeo_fi.study.origin import left_out
 from pangeo_fi.study.plan import Job, Plan, anomaly_settings, plan, plan_study, search_of
 from pangeo_fi.study.publish import is_published, publish
 from pangeo_fi.study.settings import Study
@@ -47,7 +46,7 @@ def run(planned: Plan, *, prune: bool = False, progress: bool = True, **cluster:
     planned.require_sound()
     study = planned.study
     with pfi.connect(study.cluster, progress=progress, **cluster):
-        planned.problems += memory_problems(planned, memory_of_cluster())
+        planned.problems += memory_problems(planned, active_worker())
         planned.require_sound()
         with writing(Folder(study.output, study.storage_options)) as store:
             planned = _run_skipping(planned, store)
@@ -137,7 +136,7 @@ def _work(study: Study, part: Part, folder: Folder, variables: set[str]) -> Work
             how = study.anomalies.model_dump(exclude={"baseline"})
             return pieces.kept(folder, pieces.key(variable, what, how, inputs), make)
 
-        return pfi.Reductions(pfi.anomalies(ds[names].chunk(), **settings | {"baseline": baseline}), keep=keep)
+        return pfi.Reductions(pfi.anomalies(ds[names], **settings | {"baseline": baseline}), keep=keep)
 
     forced = reductions(part.fields, settings["baseline"], slice(2 if study.uses_baseline else 1))
     calm = None if part.counterfactual is None else reductions(part.counterfactual, None, slice(1, 2))
@@ -153,11 +152,10 @@ def _records(jobs: list[Job]) -> list[dict[str, Any]]:
 def _about(planned: Plan) -> dict[str, Any]:
     """The attributes of the store's root."""
     study = planned.study
-    sides = [ds for part in planned.parts for ds in (part.fields, part.counterfactual) if ds is not None]
-    optional = {"title": study.title, "event": study.event, "source": sides[0].attrs.get("source")}
+    optional = {"title": study.title, "event": study.event, "source": planned.parts[0].fields.attrs.get("source")}
     return {name: value for name, value in optional.items() if value} | {
-        "entries": [job.path for job in planned.jobs if job.entry.kind != "fields"],
+        "entries": [job.path for job in planned.entries],
         "study": redact(json.dumps(study.as_written())),
         "sources": json.dumps(_records(planned.jobs)),
-        "left_out": json.dumps(list({json.dumps(row): row for ds in sides for row in left_out(ds)}.values())),
+        "left_out": json.dumps(planned.left_out),
     }

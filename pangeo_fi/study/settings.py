@@ -80,7 +80,7 @@ class Study(Settings):
     counterfactual: tuple[Source, ...] = ()
     anomalies: Anomalies = Anomalies()
     findings: Findings = Findings()
-    noise: dict[str, Noise] = {}
+    noise: dict[str, Noise] = pydantic.Field(default_factory=dict)
     entries: tuple[Entry, ...] = ()
 
     def as_written(self) -> dict[str, Any]:

@@ -140,9 +140,9 @@ class ForecastEntry(NetworkEntry):
 
     train_until: Date | None = None
     """The last date to fit on, climatology included. By default all times."""
-    train: Choice = {}
+    train: Choice = pydantic.Field(default_factory=dict)
     """The run to fit on, such as ``{member = 1}``. By default each run has a fit of its own."""
-    on: Choice = {}
+    on: Choice = pydantic.Field(default_factory=dict)
     """The runs to forecast, such as ``{member = [2, 3]}``. By default all."""
 
     def check(self, fields: xr.Dataset) -> None:

@@ -9,7 +9,6 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.data import locations, times
-from pangeo_fi.data.combine import fields_of, side_by_side
 from pangeo_fi.data.paths import expand
 from pangeo_fi.data.provenance import sources
 from pangeo_fi.errors import InputError, StoreError, unknown
@@ -46,11 +45,11 @@ class Source(Settings):
     named as in T050."""
     period: tuple[Date, Date] | None = None
     """The first and the last time to read, such as ``["1986-01", "1995"]``. ``""`` leaves an end open."""
-    select: Choice = {}
+    select: Choice = pydantic.Field(default_factory=dict)
     """The runs to keep, such as ``{member = [1, 2]}``."""
-    rename: dict[str, str] = {}
+    rename: dict[str, str] = pydantic.Field(default_factory=dict)
     """New names for variables and run dimensions, as ``{old = "new"}``."""
-    labels: dict[str, Label] = {}
+    labels: dict[str, Label] = pydantic.Field(default_factory=dict)
     """Where these fields lie along new run dimensions, such as ``{eruption_size = 0.5}``. Tables with labels are
     stacked."""
     annual: bool = False
@@ -75,7 +74,7 @@ class Source(Settings):
     """With `path`: units such as ``"days since 1850-01-01"``, in place of those in the files."""
     stamps: Literal["inside", "end"] | None = None
     """With `path`, for files with no time bounds: ``"end"`` if each mean is stamped at the end of its period."""
-    query: dict[str, Label | list[Label]] = {}
+    query: dict[str, Label | list[Label]] = pydantic.Field(default_factory=dict)
     """With `catalog`: values of its columns, such as ``experiment_id = "historical"``."""
     each: str | None = None
     """With `catalog`: a column, such as ``"source_id"``. Each of its values is analysed on its own grid, to the group
@@ -88,7 +87,7 @@ class Source(Settings):
     """With `catalog`: keep only members that are in every experiment asked for."""
     names: dict[str, Any] | None = None
     """With `catalog`: your own names for variables, as `load` takes them."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = pydantic.Field(default_factory=dict)
     """With `simulate`: the simulator's keywords, such as ``members = 5``."""
 
     @pydantic.field_validator("catalog")
@@ -194,11 +193,11 @@ class Source(Settings):
             if not self.catalog and self.variables:
                 raise unknown("variable or dimension to rename", name, [*ds.data_vars, *ds.dims])
         how = self.model_dump(exclude=_CHOOSE_STORES)
-        fields = []
-        for field in fields_of(ds):
-            read_as = key(how, field.name, field.attrs.get("level"), field.attrs.get("units"))[:16]
-            fields.append(with_records(field, [{**record, "read_as": read_as} for record in sources(field)]))
-        ds = side_by_side(fields).assign_attrs(ds.attrs)
+        for name, field in ds.items():
+            read_as = key(how, name, field.attrs.get("level"), field.attrs.get("units"))[:16]
+            ds = ds.assign(
+                {name: with_records(field, [{**own, "read_as": read_as} for own in sources(field)]).variable}
+            )
         try:
             return ds.rename({old: new for old, new in self.rename.items() if old in ds.variables or old in ds.dims})
         except ValueError as error:

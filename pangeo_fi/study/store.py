@@ -1,7 +1,7 @@
 """The result store: one Zarr 3 hierarchy whose root file says what is whole. `docs/format.md` describes it.
 
-The root's ``zarr.json`` holds the consolidated metadata that readers use, and is replaced in one step. A result is taken
-out of it before its files are touched, and put in once they are all there, so a writer may be killed at any point.
+The root's ``zarr.json`` holds the consolidated metadata that readers use, and is replaced in one step. A result is
+taken out of it before its files are touched, and put in once they are all there, so a writer may die at any point.
 """
 
 import contextlib
@@ -94,7 +94,7 @@ class Store:
             )
 
     def put(self, path: str, groups: Mapping[str, xr.Dataset], key: str, parent: xr.Dataset | None = None) -> None:
-        """Commit a result and its child groups, in place of an earlier one. `parent` is the group above, if it has data."""
+        """Commit a result and its child groups, in place of an earlier one. `parent` is the result above it, if any."""
         self._withdraw(path)
         try:
             nodes = write_groups(self.folder, path, nestable(path, groups, parent), self._allowed)

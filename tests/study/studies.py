@@ -58,3 +58,9 @@ def assert_same(node, expected, **tolerance):
         xr.testing.assert_allclose(found[name].variable, values.variable, **{"rtol": 1e-7, "atol": 1e-9, **tolerance})
     if "time" in expected.dims:
         assert list(found["time"].values) == list(expected["time"].values)
+
+
+def assert_same_study(found, expected):
+    assert set(found.groups) == set(expected.groups)
+    for node in expected.subtree:
+        assert_same(found[node.path], dataset(node))

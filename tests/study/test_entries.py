@@ -169,7 +169,7 @@ def test_the_keywords_of_stzfi_go_by_their_names(tmp_path, lines, keywords):
 def test_regions_come_from_a_mask_file_and_follow_its_changes(tmp_path):
     fields, study = simulated(None), write(tmp_path, ONE_RUN, ENTRY + 'regions = "mask.nc"')
     for edge in (0, 50):
-        mask = (fields["lat"] > edge).broadcast_like(fields["lon"]).astype("int8").rename("zone")
+        mask = (fields["lat"] > edge).broadcast_like(fields["lon"]).astype("int8").rename("zone").drop_attrs(deep=False)
         mask.to_netcdf(tmp_path / "mask.nc")
         assert_same(run(study)["importance/a"], pfi.stzfi(pfi.anomalies(fields), ESN, surrogates=3, regions=mask))
 

@@ -15,6 +15,7 @@ from tests.study.studies import (
     ESN,
     MEMBERS,
     assert_same,
+    assert_same_study,
     command,
     run,
     simulated,
@@ -49,11 +50,11 @@ def test_only_what_changed_is_done_again(tmp_path, made):
     write_runs(tmp_path / "runs")
     run(write(tmp_path, MEMBERS, ENTRY))
     assert made() == 4
-    first = stamps(tmp_path / "out.zarr/importance/a")
+    first = stamps(tmp_path / "out.zarr/importance/a/importance")
 
     run(write(tmp_path, "# A comment", MEMBERS, ENTRY, ENTRY.replace('"a"', '"b"').replace("hidden = 8", "hidden = 9")))
     assert made() == 0
-    assert stamps(tmp_path / "out.zarr/importance/a") == first
+    assert stamps(tmp_path / "out.zarr/importance/a/importance") == first
 
     write_run(tmp_path / "runs/r3.zarr", 3)
     tree = run(write(tmp_path, MEMBERS, ENTRY))
@@ -103,8 +104,9 @@ def test_after_a_change_the_result_is_that_of_a_fresh_run(tmp_path, change):
         text = text.replace(*CHANGES[change])
     resumed = run(write(tmp_path, text))
     shutil.rmtree(tmp_path / "out.zarr")
-    assert resumed.equals(run(tmp_path / "study.toml"))
-    assert not resumed["importance/a"].equals(before["importance/a"])
+    assert_same_study(resumed, run(tmp_path / "study.toml"))
+    with pytest.raises(AssertionError):
+        assert_same(resumed["importance/a"], dataset(before["importance/a"]))
 
 
 def test_a_result_that_leaves_the_study_is_kept_until_it_is_pruned(tmp_path):

@@ -1,0 +1,183 @@
+"""Killed processes, a full disk and two runs at once, on a disk and in a bucket."""
+
+import contextlib
+import errno
+import itertools
+import json
+import multiprocessing
+import os
+import random
+import signal
+import threading
+from pathlib import Path
+
+import dask
+import pytest
+import xarray as xr
+
+import pangeo_fi as pfi
+from pangeo_fi.study.folder import Folder
+from pangeo_fi.study.groups import dataset
+from pangeo_fi.study.store import Store
+from tests.servers import free_ports, listening, wait_until
+from tests.study.studies import ENTRY, MEMBERS, assert_same, assert_same_study, command, run, write, write_runs
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and a fork server")
+
+PROCESSES = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
+PROCESSES.set_forkserver_preload(["distributed", "pangeo_fi.study.run", "pangeo_fi.data.files", __name__])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faults")
+    write_runs(folder / "runs")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def clean(folder):
+    """The result of a run that nothing disturbed, and how many times it wrote."""
+    with pytest.MonkeyPatch.context() as patch:
+        writes, original = [], Folder.write
+        patch.setattr(Folder, "write", lambda self, files: writes.append(1) or original(self, files))
+        return run(study_for(folder, folder / "clean.zarr")), len(writes)
+
+
+def study_for(folder, output, options=None, entry=ENTRY):
+    table = ", ".join(f"{name} = {json.dumps(value)}" for name, value in (options or {}).items())
+    top = f"output = '{output}'\nreport = false\nstorage_options = {{ {table} }}"
+    return write(folder, MEMBERS, entry, top=top, name=f"{random.SystemRandom().getrandbits(48)}.toml")
+
+
+def run_until(study, writes, delay, scheduler=None):
+    """Run the study, and kill this process or the scheduler `delay` seconds after so many writes have begun."""
+    count, original = itertools.count(), Folder.write
+    victim, address = scheduler or (os.getpid(), "none")
+
+    def write(self, files):
+        if next(count) == writes:
+            threading.Timer(delay, os.kill, (victim, signal.SIGKILL)).start()
+        original(self, files)
+
+    Folder.write = write
+    with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
+        os._exit(command("run", study, "--quiet", "--cluster", address).exit_code)
+
+
+def serve(port):
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", scheduler_port=port, dashboard_address=None
+    ):
+        threading.Event().wait()
+
+
+@contextlib.contextmanager
+def started(function, *args):
+    process = PROCESSES.Process(target=function, args=args)
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.join()
+
+
+def assert_recovers(study, output, expected, monkeypatch, options=None):
+    """Nothing in the store reads as whole but is wrong, and the next run finishes it without redoing any of it."""
+    store = Store(Folder(output, options))
+    for path in (path for path in store.groups if "/" in path):
+        assert_same(xr.open_zarr(output, group=path, storage_options=options), dataset(expected[path]))
+    try:
+        assert_same_study(pfi.open_result(output, storage_options=options), expected)
+        was_complete = True
+    except pfi.StoreError:
+        was_complete = False
+    arrays = tuple(f"{array}/" for record in store.contents.values() if record for array in record["arrays"])
+    finished = {name for name in store.files if name.endswith(".npz") or name.startswith(arrays)}
+    with monkeypatch.context() as patch:
+        written, original = set(), Folder.write
+        patch.setattr(Folder, "write", lambda self, files: written.update(files) or original(self, files))
+        assert_same_study(run(study), expected)
+    assert not written & finished
+    assert not [name for name in Folder(output, options).sizes() if name.endswith((".partial", ".claim"))]
+    return was_complete, len(finished)
+
+
+@pytest.mark.parametrize(("victim", "points"), [("client", 20), ("scheduler", 20), ("client on s3", 3)])
+def test_a_run_killed_at_a_random_point_is_finished_by_the_next(folder, clean, victim, points, request, monkeypatch):
+    bucket = request.getfixturevalue("s3") if "s3" in victim else None
+    (expected, writes), draw, outcomes = clean, random.Random(victim), []
+    for point in range(points):
+        output, options = (bucket.url("s.zarr"), bucket.options) if bucket else (f"{folder}/{victim}{point}.zarr", None)
+        study, scheduler = study_for(folder, output, options), None
+        with contextlib.ExitStack() as stack:
+            if victim == "scheduler":
+                [port] = free_ports(1)
+                scheduler = stack.enter_context(started(serve, port)).pid, f"tcp://127.0.0.1:{port}"
+                wait_until(lambda port=port: listening(port), "the scheduler")
+            last = writes // 2 if scheduler else writes - 1  # after that, the scheduler has no work left
+            client = stack.enter_context(
+                started(run_until, study, draw.randrange(last), draw.uniform(0, 0.03), scheduler)
+            )
+            client.join(120)
+            assert client.exitcode in (0, 1 if scheduler else -signal.SIGKILL)
+        outcomes.append(assert_recovers(study, output, expected, monkeypatch, options))
+    stopped = [finished for was_complete, finished in outcomes if not was_complete]
+    assert len(stopped) >= points / 2
+    assert len(set(stopped)) > 1
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.3, 0.6, 0.9])
+def test_a_full_disk_is_named_and_the_next_run_goes_on(folder, clean, share, monkeypatch):
+    output = folder / f"full{share}.zarr"
+    study, room, write_bytes = (
+        study_for(folder, output),
+        [share * sum(Folder(folder / "clean.zarr").sizes().values())],
+        Path.write_bytes,
+    )
+
+    def write_what_fits(path, content):
+        fits = max(int(room[0]), 0)
+        room[0] -= len(content)
+        write_bytes(path, content[:fits])
+        if room[0] < 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", write_what_fits)
+        result = command("run", study)
+    assert result.exit_code == 1
+    assert "No space left on device" in result.stderr
+    assert not assert_recovers(study, output, clean[0], monkeypatch)[0]
+
+
+@pytest.mark.parametrize("place", ["disk", "s3"])
+def test_two_studies_run_at_once_on_one_output_leave_one_or_the_other(folder, clean, place, request):
+    bucket = request.getfixturevalue(place) if place != "disk" else None
+    output, options = (bucket.url("s.zarr"), bucket.options) if bucket else (folder / "both.zarr", None)
+    other = ENTRY.replace("modes = 3", "modes = 2")
+    studies = [study_for(folder, output, options, entry) for entry in (ENTRY, other)]
+    with started(run_until, studies[0], -1, 0) as first, started(run_until, studies[1], -1, 0) as second:
+        first.join(120)
+        second.join(120)
+        assert (first.exitcode, second.exitcode) == (0, 0)
+    tree = pfi.open_result(output, storage_options=options)
+    last = json.loads(tree.attrs["study"])["importance"][0]["modes"]
+    assert_same_study(tree, clean[0] if last == 3 else run(study_for(folder, folder / "other.zarr", entry=other)))
+
+
+@pytest.mark.parametrize("place", ["s3", "gcs"])
+def test_a_bucket_takes_the_store_from_workers_and_keeps_no_credentials(folder, place, request, client, monkeypatch):
+    monkeypatch.setattr("pangeo_fi.study.groups.GATHERED", 1000)
+    bucket, maps = request.getfixturevalue(place), ENTRY + "maps = true"
+    output = bucket.url("s.zarr")
+    run(study_for(folder, output, bucket.options, maps + "\nridge = 1"))
+    assert_same_study(
+        run(study_for(folder, output, bucket.options, maps)), run(study_for(folder, folder / "maps.zarr", entry=maps))
+    )
+    root = Folder(output, bucket.options).read("zarr.json").decode()
+    assert "importance_map" in root
+    assert not any(value in root for value in bucket.options.values() if value != "anon")

@@ -1,0 +1,171 @@
+"""The figures and the page that a study writes, read as HTML and opened in a browser."""
+
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import matplotlib.pyplot as plt
+import pytest
+from bs4 import BeautifulSoup
+
+import pangeo_fi as pfi
+from pangeo_fi.study.report import write_report
+from pangeo_fi.study.summary import summary
+from tests.study.studies import NETWORK, run, simulated, write
+
+TITLE = "<script>document.title = 'run'</script> & {{ 7 * 7 }} 火山"
+ODD = r"<img src=x onerror=alert(1)>$\oops{"
+ENTRIES = {
+    "importance": ["zero", "conditional", "modes", "odd"],
+    "tune": ["a"],
+    "cross_validate": ["a"],
+    "hold_out": ["a"],
+    "forecast": ["a"],
+    "pathway": ["a"],
+}
+STUDY = f"""
+[data]
+simulate = "e3sm"
+options = {{ members = 2, months = 48, start = "1990-01", grid = [4, 6] }}
+rename = {{ LWTUP = '{ODD}' }}
+[counterfactual]
+simulate = "e3sm"
+options = {{ members = 2, months = 48, start = "1990-01", grid = [4, 6], eruption_size = 0 }}
+rename = {{ LWTUP = '{ODD}' }}
+[[importance]]
+name = "zero"
+surrogates = 19
+maps = true
+regions = {{ '{ODD}' = {{ lat = [0, 90] }} }}
+{NETWORK}
+[[importance]]
+name = "conditional"
+method = "conditional"
+surrogates = 0
+{NETWORK}
+[[importance]]
+name = "modes"
+by = "mode"
+surrogates = 0
+{NETWORK}
+[[importance]]
+name = "odd"
+surrogates = 0
+{NETWORK.replace('"T050"', f"'{ODD}'")}
+[[tune]]
+name = "a"
+train_until = "1992-12"
+grid = {{ ridge = [1, 5] }}
+{NETWORK}
+[[cross_validate]]
+name = "a"
+train_until = ["1991-12", "1992-12"]
+{NETWORK}
+[[hold_out]]
+name = "a"
+{NETWORK}
+[[forecast]]
+name = "a"
+{NETWORK}
+[[pathway]]
+name = "a"
+surrogates = 0
+{NETWORK}
+"""
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    plt.close("all")
+    tree = run(write(folder, STUDY, top=f'output = "out.zarr"\nevent = "1991-06"\ntitle = "{TITLE}"\n'))
+    assert not plt.get_fignums()
+    return tree, folder / "out_report"
+
+
+def read(folder):
+    return BeautifulSoup((folder / "report.html").read_text(encoding="utf-8"), "html.parser")
+
+
+def rows(table):
+    return [[" ".join(cell.text.split()) for cell in row("td")] for row in table("tr")[1:]]
+
+
+def test_findings_come_first_and_are_those_of_the_summary(study):
+    tree, folder = study
+    page = read(folder)
+    headings = ["Findings", "Figures", "Skill", "What was read", "What was left out", "Settings"]
+    assert [heading.text for heading in page("h2")] == headings
+    assert sorted(item.text for item in page("li")) == sorted(s for lines in summary(tree).values() for s in lines)
+    assert "simulated" in page.select_one("header .origin").text
+    assert all(page.find(id=link["href"][1:]) for link in page("a"))
+
+
+def test_every_figure_is_a_file_and_is_inside_the_page(study):
+    _, folder = study
+    shown = {figure.code.text: figure.img["src"] for figure in read(folder)("figure")}
+    assert set(shown) == {path.name for path in folder.glob("*.png")}
+    assert {name.removesuffix(".png") for name in shown} == {
+        *(f"{kind}-{name}" for kind, names in ENTRIES.items() for name in names),
+        *(f"importance-zero-{word}" for word in ("methods", "by-lat", "by-region", "map")),
+        *(f"importance-{name}-by-lat" for name in ("conditional", "odd")),
+        *(f"fields-{word}" for word in ("global-means", "zonal-means", "eofs", "variance")),
+    }
+    for name, source in shown.items():
+        assert base64.b64decode(source.removeprefix("data:image/png;base64,")) == (folder / name).read_bytes()
+
+
+def test_the_skill_table_scores_the_test_period(study):
+    tree, folder = study
+    (row,) = (row for row in rows(read(folder).table) if row[1] == "the times after 1992-12")
+    tested = tree["cross_validate/a"].dataset.sel(split="1992-12", time=slice("1993", None))
+    expected = [tested[f"rmse{name}"].mean() for name in ("", "_persistence", "_climatology", "_replicate")]
+    assert list(map(float, row[2:])) == pytest.approx(expected, rel=6e-3)
+
+
+def test_in_a_browser_it_loads_whole_and_users_text_stays_text(study, need, tmp_path):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(chromium, "the report is opened in Chromium")
+    # The report allows no script, so a page around it looks inside. Only the page is copied: it must stand alone.
+    shutil.copy(study[1] / "report.html", tmp_path)
+    (tmp_path / "around.html").write_text("""<meta charset="utf-8"><iframe src="report.html" width="400" onload="
+        const page = this.contentDocument, root = page.documentElement;
+        document.body.textContent = JSON.stringify({
+            title: page.title, text: page.body.textContent, scripts: page.scripts.length,
+            widths: [...page.images].map(image => image.naturalWidth), overflow: root.scrollWidth - root.clientWidth})
+        "></iframe>""")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    flags += "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
+    command = [chromium, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "around.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout
+    seen = json.loads(BeautifulSoup(dom.decode(), "html.parser").body.text)
+    assert seen["title"] == TITLE
+    assert ODD in seen["text"]
+    assert seen["scripts"] == seen["overflow"] == 0
+    assert len(seen["widths"]) == len(list(study[1].glob("*.png")))
+    assert min(seen["widths"]) > 500
+
+
+def test_models_taken_one_at_a_time_are_compared_and_what_was_left_out_is_listed(tmp_path):
+    stores = []
+    for model, names in {"a/../b": ["AOD", "T050"], "A/../B ": ["AOD", "T050"], "<i>C": ["T050"]}.items():
+        stores.append({"zstore": str(tmp_path / f"{len(stores)}.zarr"), "source_id": f"{model}{'x' * 40}{len(stores)}"})
+        simulated(None, seed=len(stores))[names].to_zarr(stores[-1]["zstore"], zarr_format=2)
+    pfi.write_catalog(stores, tmp_path / "catalog.json")
+    entry = f'[[importance]]\nname = "a"\nsurrogates = 0\n{NETWORK}'
+    tree = run(write(tmp_path, '[data]\ncatalog = "catalog.json"\neach = "source_id"', entry))
+    folder = write_report(tree, tmp_path / "report", formats=["pdf"]).parent
+
+    page, files = read(folder), [path.name for path in folder.iterdir()]
+    assert all(re.fullmatch(r"[\w-]{1,100}\.(png|pdf|html)", name) for name in files)
+    assert len(page("img")) == len({name.lower() for name in files if name.endswith(".pdf")}) == 1 + 2 * (2 + 4)
+    assert "Each model" in page.figcaption.text
+    _, sources, left_out = page("table")
+    assert [row[:2] for row in rows(sources)] == [[store["zstore"], "AOD, T050"] for store in stores[:2]]
+    ((what, why),) = rows(left_out)
+    assert "<i>C" in what
+    assert "AOD" in why
