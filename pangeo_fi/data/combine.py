@@ -148,7 +148,9 @@ def shared_times(fields: Sequence[xr.DataArray], names: Sequence[str]) -> list[x
         for i in dict.fromkeys([latest, earliest, shortest, longest])
     )
     if not shared.size:
-        raise InputError(f"The data have no time in common: {limits}. Open them separately.")
+        raise InputError(
+            f"The data have no time in common: {limits}. If they are pieces of one run, say so with `members`."
+        )
     if any(axes[index].size > shared.size for index in leading):
         warnings.warn(
             f"Only the {shared.size} times that all the data share are kept, {times.span(shared)}: {limits}.",

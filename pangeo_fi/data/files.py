@@ -10,7 +10,7 @@ from pangeo_fi.cluster.tasks import stream
 from pangeo_fi.data import grid
 from pangeo_fi.data.combine import fields_of, join, side_by_side
 from pangeo_fi.data.locations import Location, Options, fingerprint, protocol, redact
-from pangeo_fi.data.members import Piece, group_runs
+from pangeo_fi.data.members import Piece, Run, group_runs, own_labels
 from pangeo_fi.data.netcdf import RAW, open_file
 from pangeo_fi.data.paths import expand
 from pangeo_fi.data.runs import stack_runs
@@ -66,6 +66,8 @@ def open_fields(
     labelled = isinstance(paths, Mapping) and not isinstance(paths, xr.Dataset)
     groups: Mapping[Any, Any] = paths if labelled else {None: paths}  # type: ignore[assignment]
     items = [(label, *item) for label, own in groups.items() for item in _listed(own, storage_options)]
+    if not items:
+        raise InputError("The list of files to open is empty.")
     present: dict[str, None] = {}
     stored: set[str] = set()
     areas: list[xr.Dataset] = []
@@ -84,9 +86,10 @@ def open_fields(
             names = None
         clock = (None, None) if kind == "table" else (time_units, stamps)
         fields = tidy_fields(ds, where, mark, names, level, period, p0, *clock)
+        labels = own_labels(ds)
         if kind == "netcdf" and protocol(url) == "file":
             ds.close()  # it opens again when a chunk is read
-        return Piece(fields, ds.attrs, where)
+        return Piece(fields, ds.attrs, where, labels)
 
     remote = any(kind != "open" and protocol(url) != "file" for _, url, kind in items)
     pieces = list(stream(read, items, width=8) if remote else map(read, items))
@@ -99,27 +102,13 @@ def open_fields(
     if not any(piece.fields for piece in pieces):
         raise InputError(f"{_describe(pieces)} holds no fields.")
 
-    # Tables, and fixed fields such as a land mask, serve every run.
-    shared = [
-        not labelled and (kind == "table" or all("time" not in field.dims for field in piece.fields))
-        for piece, (_, _, kind) in zip(pieces, items, strict=True)
-    ]
-    if all(is_shared or not piece.fields for piece, is_shared in zip(pieces, shared, strict=True)):
-        shared = [False] * len(pieces)
-    common = [piece for piece, is_shared in zip(pieces, shared, strict=True) if is_shared and piece.fields]
-    own = [(item[0], piece) for item, piece, no in zip(items, pieces, shared, strict=True) if piece.fields and not no]
     if labelled:
-        runs = [({"member": label}, [piece for mine, piece in own if mine == label]) for label in groups]
+        ds = _stacked(_by_label(pieces, [label for label, _, _ in items], groups), repeated, squeeze=False)
     else:
-        runs = group_runs([piece for _, piece in own], members)
-    for label, _ in (run for run in runs if not run[1]):
-        raise InputError(f"The member {label['member']!r} has none of the variables asked for.")
-    joined = [join([piece[:2] for piece in run], repeated) for _, run in runs]
-    ds = (
-        joined[0] if not runs[0][0] else stack_runs(joined, [run[0] for run in runs], squeeze=not (labelled or members))
-    )
-    if common:
-        ds = join([(fields_of(ds), ds.attrs), *((piece.fields, ds.attrs) for piece in common)], repeated)
+        own, common = _own_and_common(pieces, [kind for _, _, kind in items], members)
+        ds = _stacked(group_runs(own, members), repeated, squeeze=not members)
+        if common:
+            ds = join([(fields, ds.attrs) for fields in (fields_of(ds), *(p.fields for p in common))], repeated)
     for area in areas:
         ds = side_by_side(with_area(fields_of(ds), area)).assign_attrs(ds.attrs)
     require_levels(ds, level)
@@ -128,8 +117,6 @@ def open_fields(
 
 def _listed(paths: Inputs, storage_options: Options) -> list[tuple[Any, str]]:
     given = [paths] if isinstance(paths, str | os.PathLike | xr.Dataset | xr.DataArray) else list(paths)
-    if not given:
-        raise InputError("The list of files to open is empty.")
     found: dict[Any, tuple[Any, str]] = {}
     for path in given:
         if isinstance(path, xr.Dataset | xr.DataArray):
@@ -145,6 +132,36 @@ def _open(url: Any, kind: str, columns: Columns, storage_options: Options) -> xr
     if kind == "table":
         return read_table(url, columns, storage_options)
     return open_store(url, storage_options, **RAW) if kind == "zarr" else open_file(url, storage_options)
+
+
+def _by_label(pieces: Sequence[Piece], labels: Sequence[Any], members: Iterable[Any]) -> list[Run]:
+    runs: dict[Any, list[Piece]] = {label: [] for label in members}
+    for label, piece in zip(labels, pieces, strict=True):
+        runs[label] += [piece] if piece.fields else []
+    for label in (label for label, own in runs.items() if not own):
+        raise InputError(f"The member {label!r} has none of the variables asked for.")
+    return [({"member": label}, own) for label, own in runs.items()]
+
+
+def _own_and_common(
+    pieces: Sequence[Piece], kinds: Sequence[str], members: bool | str | None
+) -> tuple[list[Piece], list[Piece]]:
+    """The pieces that make up runs, and those that serve every run: tables, fixed fields and what is already open."""
+
+    def rank(piece: Piece, kind: str) -> int:
+        series = kind in ("table", "open") and not any(map(grid.space_dims, piece.fields))
+        if series or all("time" not in field.dims for field in piece.fields):
+            return 2
+        return int(kind == "open" and not members)
+
+    ranked = [(rank(piece, kind), piece) for piece, kind in zip(pieces, kinds, strict=True) if piece.fields]
+    lowest = min(rank for rank, _ in ranked)
+    return [piece for rank, piece in ranked if rank == lowest], [piece for rank, piece in ranked if rank > lowest]
+
+
+def _stacked(runs: Sequence[Run], repeated: Repeated, squeeze: bool) -> xr.Dataset:
+    joined = [join([(piece.fields, piece.attrs) for piece in own], repeated) for _, own in runs]
+    return stack_runs(joined, [labels for labels, _ in runs], squeeze) if runs[0][0] else joined[0]
 
 
 def _describe(pieces: Sequence[Piece]) -> str:

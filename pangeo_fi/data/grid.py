@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
+from cf_xarray.criteria import coordinate_criteria
 
 from pangeo_fi.data import areas
 from pangeo_fi.errors import InputError
@@ -13,7 +14,6 @@ _NAMES = {
     "latitude": re.compile(r"(lat|latitude|lats|nav_lat|[tux]lat|latcell|geolat)", re.IGNORECASE),
     "longitude": re.compile(r"(lon|longitude|lons|long|nav_lon|[tux]long?|loncell|geolon)", re.IGNORECASE),
 }
-_UNITS = {"latitude": re.compile(r"degrees?_?(north|N)"), "longitude": re.compile(r"degrees?_?(east|E)")}
 _AREA = re.compile(r"cell_area(_.+)?|area|areacell[aor]?|tarea", re.IGNORECASE)
 _CELLS = re.compile(r"ncol|ncells|cells?|lndgrid|station|site|location|[xyij]|[rn]?(lat|lon)", re.IGNORECASE)
 _VERTICAL = re.compile(
@@ -23,10 +23,16 @@ _VERTICAL = re.compile(
 PASCALS = {"pa": 1.0, "hpa": 100.0, "kpa": 1000.0, "mb": 100.0, "mbar": 100.0, "millibar": 100.0, "millibars": 100.0}
 
 
+def cf_says(variable: xr.Variable | None, *kinds: str) -> bool:
+    """Whether the attributes mark a coordinate as one of cf-xarray's `kinds`. Its accessor is too slow to ask here."""
+    attrs = {} if variable is None else variable.attrs
+    return any(str(attrs.get(key)) in marks for kind in kinds for key, marks in coordinate_criteria[kind].items())
+
+
 def is_axis(name: Hashable, variable: xr.Variable, axis: str) -> bool:
     """Whether a variable is a "latitude" or a "longitude", by its CF attributes or else by its name."""
     attrs = variable.attrs
-    if attrs.get("standard_name") == axis or _UNITS[axis].fullmatch(str(attrs.get("units"))):
+    if cf_says(variable, axis):
         return True
     return not str(attrs.get("standard_name")).startswith("grid_") and bool(_NAMES[axis].fullmatch(str(name)))
 
@@ -34,7 +40,7 @@ def is_axis(name: Hashable, variable: xr.Variable, axis: str) -> bool:
 def is_vertical(name: Hashable, variable: xr.Variable | None) -> bool:
     """Whether a dimension, whose coordinate is `variable`, runs up or down."""
     attrs = {} if variable is None else variable.attrs
-    by_attrs = attrs.get("axis") == "Z" or "positive" in attrs or str(attrs.get("units")).lower() in PASCALS
+    by_attrs = cf_says(variable, "Z", "vertical") or str(attrs.get("units")).lower() in PASCALS
     return by_attrs or bool(_VERTICAL.fullmatch(str(name)))
 
 
@@ -77,7 +83,7 @@ def _is_region(dim: Hashable) -> bool:
 
 
 def _is_horizontal(dim: Hashable, coord: xr.Variable | None) -> bool:
-    return bool(_CELLS.fullmatch(str(dim))) or (coord is not None and coord.attrs.get("axis") in ("X", "Y"))
+    return bool(_CELLS.fullmatch(str(dim))) or cf_says(coord, "X", "Y")
 
 
 def vertical_dims(da: xr.DataArray) -> tuple[str, ...]:

@@ -9,9 +9,11 @@ import xarray as xr
 
 from pangeo_fi.data import times
 from pangeo_fi.data.paths import natural
+from pangeo_fi.data.values import now
 from pangeo_fi.errors import InputError
 
 Labels = dict[str, Any]
+_MEMBER_COORDS = ("member", "member_id", "realization", "number", "ensemble", "ens")
 _CMIP = {
     "source_id": ("source_id", "model_id"),
     "experiment_id": ("experiment_id",),
@@ -25,12 +27,22 @@ class Piece(NamedTuple):
     fields: Sequence[xr.DataArray]
     attrs: Mapping[Any, Any]
     location: str
+    labels: Labels
 
 
-def group_runs(pieces: Sequence[Piece], members: bool | str | None) -> list[tuple[Labels, list[Piece]]]:
+def own_labels(ds: xr.Dataset) -> Labels:
+    """The member that a file says it holds, as when one was selected from an ensemble and saved."""
+    names = [name for name in _MEMBER_COORDS if name in ds.variables and ds.variables[name].size == 1]
+    return {name: now(ds.variables[name]).item() for name in names}
+
+
+Run = tuple[Labels, list[Piece]]
+
+
+def group_runs(pieces: Sequence[Piece], members: bool | str | None) -> list[Run]:
     """The labels and pieces of each run. `members` is as in `open_fields`."""
     if members is None:
-        labels = _cmip_labels(pieces) or _case_labels(pieces)
+        labels = _coordinate_labels(pieces) or _cmip_labels(pieces) or _case_labels(pieces)
     elif members is True:
         labels = [{"member": name} for name in _distinct_parts([piece.location for piece in pieces])]
     elif members is False:
@@ -51,9 +63,14 @@ def _historical(key: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple((dict(key) | {"experiment_id": "historical"}).items())
 
 
+def _coordinate_labels(pieces: Sequence[Piece]) -> list[Labels] | None:
+    labels = [piece.labels for piece in pieces]
+    return labels if all(own.keys() == labels[0].keys() for own in labels) and _separate(pieces, labels) else None
+
+
 def _cmip_labels(pieces: Sequence[Piece]) -> list[Labels] | None:
     labels = []
-    for _, attrs, _ in pieces:
+    for attrs in (piece.attrs for piece in pieces):
         label = {key: next((str(attrs[name]) for name in names if name in attrs), "") for key, names in _CMIP.items()}
         if not label["member_id"] and "realization" in attrs:
             method, physics = attrs.get("initialization_method", 1), attrs.get("physics_version", 1)
@@ -73,7 +90,7 @@ def _separate(pieces: Sequence[Piece], labels: Sequence[Labels]) -> bool:
 def _case_labels(pieces: Sequence[Piece]) -> list[Labels]:
     """CESM and E3SM cases that start together are members. One that starts later continues another."""
     starts: dict[Any, int] = {}
-    for fields, attrs, _ in pieces:
+    for fields, attrs, *_ in pieces:
         for field in (field for field in fields if field.sizes.get("time")):
             start = int(times.months(field["time"]).min())
             starts[attrs.get("case")] = min(start, starts.get(attrs.get("case"), start))

@@ -1,5 +1,6 @@
 """Opening one NetCDF file, here or in a bucket, without decoding or reading its fields."""
 
+import atexit
 import dataclasses
 import functools
 import math
@@ -31,6 +32,13 @@ RAW: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "mask_a
 
 _OPENING = threading.Lock()  # the NetCDF library is not safe in threads, and xarray guards only the reading of values
 _REMOTE_FILES: Any = LRUCache(32, on_evict=lambda _, file: file.close())
+
+
+@atexit.register
+def _close_remote_files() -> None:
+    """h5py complains if it is left to close them while the interpreter shuts down."""
+    while _REMOTE_FILES:
+        _REMOTE_FILES.popitem()[1].close()
 
 
 def open_file(url: Location, storage_options: Options = None) -> xr.Dataset:

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
 from pangeo_fi.data.locations import Location, Options, absolute, filesystem, protocol, redact, retrying
 from pangeo_fi.data.tables import SUFFIXES
-from pangeo_fi.errors import StoreError
+from pangeo_fi.errors import InputError, StoreError
 
 Kind = Literal["netcdf", "zarr", "table"]
 _NETCDF = (".nc", ".nc4", ".nc3", ".cdf", ".netcdf")
@@ -16,12 +17,19 @@ _ZARR_METADATA = ("zarr.json", ".zgroup", ".zmetadata")
 
 def expand(path: Location, storage_options: Options = None) -> list[tuple[str, Kind]]:
     """The absolute locations that `path` stands for, in natural order. A folder is searched at every depth."""
+    if not os.fspath(path):
+        raise InputError("The path is empty.")
     url, where = absolute(path), redact(path, storage_options)
     fs, inner = filesystem(url, storage_options)
     local = protocol(url) == "file"
 
     def full(name: str) -> str:
         return name if local else url[: url.rindex(inner)] + name if inner in url else fs.unstrip_protocol(name)
+
+    def linked_folder(name: str) -> bool:
+        """Whether it links to a folder elsewhere. CMIP's `latest` links to one that is searched anyway."""
+        target, here = Path(name).resolve(), Path(name).parent.resolve()
+        return local and target.is_dir() and not (target.is_relative_to(here) or here.is_relative_to(target))
 
     def contents(name: str) -> list[tuple[str, Kind]]:
         ending = name.partition("?")[0].lower() if protocol(url) == "http" else name.lower()
@@ -38,7 +46,9 @@ def expand(path: Location, storage_options: Options = None) -> list[tuple[str, K
             entry["name"].rstrip("/")
             for entry in entries
             if not os.path.basename(entry["name"].rstrip("/")).startswith(".")
-            and (entry["type"] == "directory" or entry["name"].lower().endswith(_NETCDF))
+            and (
+                entry["name"].lower().endswith(_NETCDF) or entry["type"] == "directory" or linked_folder(entry["name"])
+            )
         ]
         return [found for entry in _in_order(inside) for found in contents(entry)]
 

@@ -31,6 +31,7 @@ def stack_runs(runs: Sequence[xr.Dataset], labels: Sequence[Mapping[str, Any]], 
             )
     values = {key: list(dict.fromkeys(label[key] for label in labels)) for key in labels[0]}
     dims = [key for key in values if len(values[key]) > 1 or not squeeze]
+    runs = [run.isel({key: 0 for key in dims if run.sizes.get(key) == 1}, drop=True) for run in runs]
     for key in (key for key in dims if key in runs[0].dims):
         raise InputError(f"{provenance.location(runs[0])} already has a dimension {key!r} to stack runs along.")
     coords: dict[Any, Any] = {key: values[key] if key in dims else values[key][0] for key in values}

@@ -44,10 +44,10 @@ def tidy_fields(
     Times are left in the file's order, and there may be none in `period`: `combine.join` settles both.
     """
     names = grid.field_names(ds) if variables is None else list(variables)
-    declared = set(map(str, ds.coords))
+    declared, where = set(map(str, ds.coords)), source or "the data given"
     for name in names:
         if name not in ds.variables or ds.variables[name].dtype.kind not in "iuf":
-            raise InputError(f"{source}: {unknown('variable', name, grid.field_names(ds))}")
+            raise InputError(f"{where}: {unknown('variable', name, grid.field_names(ds))}")
     clocks = {name: time_name(ds.variables, ds.variables[name].dims) for name in names}
     if variables is None and any(clock and ds.variables[clock].ndim for clock in clocks.values()):
         clocks = {name: clock for name, clock in clocks.items() if clock and ds.variables[clock].ndim}
@@ -55,15 +55,15 @@ def tidy_fields(
     for clock in dict.fromkeys(clocks.values()):
         stored, time, note = dict(ds.variables), None, {}
         if clock is not None:
-            time, whole = read_time(ds, clock, source, time_units, stamps)
+            time, whole = read_time(ds, clock, where, time_units, stamps)
             wanted = times.within(time, period)
             note = {} if wanted.any() else {"outside": times.span(time)}  # for the error, if no other piece is inside
             stored, time = _records(stored, clock, np.flatnonzero(whole)[wanted]), time[wanted]
         grids: dict[Any, Any] = {}
         for name in (name for name in clocks if clocks[name] == clock):
             if "time" in stored[name].dims and time is None:
-                raise InputError(f"{name!r} in {source} has a time dimension but no dates. Add a time coordinate.")
-            for new_name, field in _at_levels(stored, name, declared, level, p0, source).items():
+                raise InputError(f"{name!r} in {where} has a time dimension but no dates. Add a time coordinate.")
+            for new_name, field in _at_levels(stored, name, declared, level, p0, where).items():
                 own = provenance.record(source, fingerprint, new_name) if source else {}
                 key = (stored[name].dims, stored[name].attrs.get("coordinates"))
                 if key not in grids:
@@ -109,9 +109,11 @@ def _at_levels(
     stored: dict[Any, xr.Variable], name: str, declared: set[str], level: Levels, p0: float | None, source: str
 ) -> dict[str, xr.Variable]:
     """The lazy field at the level asked for. Several levels make several variables, named as in T050."""
-    variable, what = stored[name], f"{name!r} in {source or 'the data given'}"
+    variable, what = stored[name], f"{name!r} in {source}"
     wanted = level.get(name) if isinstance(level, Mapping) else level
     if isinstance(wanted, Sequence) and not isinstance(wanted, str):
+        if not wanted:
+            raise InputError("The list of levels is empty.")
         found = [_at_levels(stored, name, declared, one, p0, source)[name] for one in wanted]
         if not any(grid.is_vertical(dim, stored.get(dim)) for dim in variable.dims):
             return {name: found[0]}
@@ -156,8 +158,11 @@ def _coordinates(
         if other in named and variable.ndim and set(variable.dims) <= set(field.dims) - {"time"}:
             attrs = {k: v for k, v in variable.attrs.items() if k not in _STALE and k != "_FillValue"}
             values = now(variable)
+            if values.dtype.kind == "O" and isinstance(values.flat[0], tuple):  # the index of stacked dimensions
+                continue
+            values = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
             coords[other] = xr.Variable(
-                variable.dims, values.astype(str) if values.dtype.kind in "OST" else values, attrs
+                variable.dims, np.array(values.tolist()) if values.dtype.kind in "OT" else values, attrs
             )
     # A native dimension cannot keep the name of a coordinate that spans more than it.
     renamed |= {

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.data import times
+from pangeo_fi.data.grid import cf_says
 from pangeo_fi.data.values import now, unpacked_now
 from pangeo_fi.errors import InputError
 
@@ -27,8 +28,12 @@ def _is_time(name: str, variable: xr.Variable) -> bool:
     dated = variable.dtype.kind == "M" or " since " in str(variable.attrs.get("units"))
     if name != variable.dims[0]:
         return name.lower() == "time" and dated
-    by_attrs = variable.attrs.get("axis") == "T" or variable.attrs.get("standard_name") == "time"
-    return by_attrs or name.lower() in ("time", "year") or dated or (variable.size > 0 and _holds_dates(variable))
+    return (
+        cf_says(variable, "T")
+        or name.lower() in ("time", "year")
+        or dated
+        or (variable.size > 0 and _holds_dates(variable))
+    )
 
 
 def _holds_dates(variable: xr.Variable) -> bool:

@@ -78,6 +78,7 @@ def test_opening_reads_no_field(data, monkeypatch):
 @pytest.mark.parametrize("consolidated", [True, False])
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 def test_zarr(clean, tmp_path, zarr_format, consolidated):
+    clean = clean.expand_dims(member=np.array(["r1", "r10"], object))
     clean.chunk(time=5).to_zarr(tmp_path / "runs/store", zarr_format=zarr_format, consolidated=consolidated)
     for path in (tmp_path / "runs/store", tmp_path / "runs", tmp_path / "runs/*"):
         same(pfi.open_fields(path), clean)
@@ -144,6 +145,24 @@ def test_members_by_file_pattern_or_mapping(clean, tmp_path):
     same(pfi.open_fields(tmp_path, members=r"_(m\d+)_"), expected)
     same(pfi.open_fields(tmp_path / "*early.nc", members=True), expected.isel(time=slice(12)))
     same(pfi.open_fields({f"m{n}": tmp_path / f"v_m{n}_*" for n in (1, 2, 10)}), expected)
+
+
+def test_open_datasets_are_members_or_serve_every_member(clean):
+    ensemble = pfi.open_fields([clean, clean + 1], members=True)
+    ds = pfi.open_fields([ensemble, clean.rename(v="observed")])
+    assert (ds.v - ds.observed).mean(["time", "lat", "lon"]).values == pytest.approx([0, 1])
+
+
+@pytest.mark.parametrize("as_dimension", [True, False])
+def test_members_that_were_saved_one_to_a_file_in_linked_folders(clean, tmp_path, as_dimension):
+    ensemble = xr.DataArray([1, 2], {"member": [5, 12]}) + clean
+    (tmp_path / "all").mkdir()
+    for n in (5, 12):
+        (folder := tmp_path / f"scratch{n}").mkdir()
+        ensemble.sel(member=[n] if as_dimension else n).to_netcdf(folder / "v.nc")
+        (tmp_path / f"all/{n}").symlink_to(folder)
+    (tmp_path / "all/up").symlink_to(tmp_path)
+    same(pfi.open_fields(tmp_path / "all"), ensemble)
 
 
 def test_a_scenario_takes_over_from_history_that_overshoots(clean):

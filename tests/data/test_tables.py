@@ -68,6 +68,9 @@ def test_a_monthly_series_beside_annual_members(data, forcing):
     assert (ds.AOD.dims, ds.TREFHT.shape) == (("time",), (8, 110, 64, 128))
     np.testing.assert_allclose(ds.AOD, expected)
     xr.testing.assert_equal(open_series(forcing, {"global": "AOD"}, like=ds[["TREFHT"]]).AOD, ds.AOD)
+    two = pfi.open_fields([data / "pcm-ensemble", *(open_series(forcing, [name]) for name in ("N.Hemis", "S.Hemis"))])
+    assert two.sizes == ds.sizes
+    np.testing.assert_allclose((two["N.Hemis"] + two["S.Hemis"]) / 2, expected, atol=1e-4)
 
 
 def test_a_series_takes_the_calendar_of_the_fields_and_only_whole_years(data, forcing):
