@@ -99,7 +99,7 @@ def eofs(e: Results, modes: int = 6, *, ax: AxesLike = None) -> Figure:
         for mode, share in zip(leading["mode"].values, leading["variance_fraction"].values, strict=True):
             pattern = leading["patterns"].sel(mode=mode)
             maps[f"{style.shorten(name, 12)} EOF {mode} ({share:.0%})".strip()] = pattern / (abs(pattern).max() or 1)
-    return map_panels(maps, "Loading ÷ largest", ax, columns=modes if len(sets) > 1 else 3 if modes > 4 else 2)
+    return map_panels(maps, "Loading ÷ largest", ax, columns=modes if len(sets) > 1 else 2 if modes == 4 else 3)
 
 
 @styled

@@ -52,10 +52,10 @@ def heatmaps(
     named = dim != "lat" and every[0][dim].dtype.kind not in "iuf"
     count = max(values.sizes[dim] for values in every)
     left = 0.3 + 0.062 * max(len(shorten(name, 20)) for v in every for name in v[dim].values) if named else 0.65
-    height = float(np.clip(0.125 * count, 0.8, 0.125 * LABELLED_ROWS)) if named else 1.35
+    height = float(np.clip(0.125 * count, 1.1, 0.125 * LABELLED_ROWS)) if named else 1.35
     size = ({1: 5.6, 2: 2.8}.get(len(means), 2.1), height)
     gap = (0.2 if same_scale else 0.7 + left, 0.33)
-    figure, axes = panels(len(rows), len(means), ax, size=size, gap=gap, left=left, right=0.95, top=0.3)
+    figure, axes = panels(len(rows), len(means), ax, size=size, gap=gap, left=left, right=1.05, top=0.3)
     for index, (label, column) in enumerate(means.items()):
         norm = centred(*(every if same_scale else column.values()))
         timeline = Timeline(next(iter(column.values()))["time"])

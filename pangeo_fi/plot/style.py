@@ -125,7 +125,7 @@ def shorten(text: object, room: int) -> str:
 
 def title(ax: Axes, text: object) -> None:
     """Head a panel with one line of text, cut to the panel's width."""
-    ax.set_title(shorten(text, max(int(ax.bbox.width / ax.figure.dpi * 14), 12)))
+    ax.set_title(shorten(text, max(int(ax.bbox.width / ax.figure.dpi * 12.5), 12)))
 
 
 def legend(ax: Axes, entries: dict[str, Any], columns: int | None = None) -> None:
@@ -175,7 +175,8 @@ def colorbar(image: ScalarMappable, axes: Axes | Iterable[Axes], text: str, exte
     height = min(tall, 3 * dpi / box.height)
     cax = last.inset_axes((1 + 0.1 * dpi / box.width, (tall - height) / 2, 0.1 * dpi / box.width, height))
     bar = last.figure.colorbar(image, cax=cax, extend=extend, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]))
-    bar.set_label(textwrap.fill(text, max(int(height * box.height / dpi * 16), 16)), fontsize=8.5)
+    room = max(int(height * box.height / dpi * 16), 26)
+    bar.set_label(textwrap.fill(text, room, max_lines=2, placeholder="…"), fontsize=8.5)
     cax.tick_params(labelsize=8, width=0.6, length=2.5)
 
 

@@ -12,7 +12,7 @@ from pangeo_fi.data.grid import space_dims
 from pangeo_fi.data.times import label, within
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot import style
-from pangeo_fi.plot.compare import Results, chosen, compared, require
+from pangeo_fi.plot.compare import MOST, Results, chosen, compared, require
 from pangeo_fi.plot.geography import map_panels
 from pangeo_fi.plot.heatmaps import heatmaps
 from pangeo_fi.plot.style import AxesLike, styled
@@ -71,7 +71,9 @@ def importance(
         for order, ((name, r), colour) in enumerate(zip(lines, colours, strict=True)):
             if feature in r["feature"]:
                 values = r["importance"].sel(feature=feature)
-                entries[name] = series(panel, timeline, values, colour, zorder=3 - order / 100)
+                entries[name] = series(
+                    panel, timeline, values, colour, spread=len(sets) <= MOST, zorder=3 - order / 100
+                )
         if findings is not None and feature in findings["feature"]:
             marks |= _significant(panel, timeline, findings["significant"].sel(feature=feature))
     if same_scale:

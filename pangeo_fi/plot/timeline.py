@@ -57,9 +57,8 @@ class Timeline:
         else:
             year, month, day = when.year, when.month, when.day
         days = day - 1 + getattr(when, "hour", 0) / 24 + getattr(when, "minute", 0) / 1440
-        first = cftime.datetime(year, month, 1, calendar=self.calendar or "standard")
         if self.origin is not None:
-            return (first - self.origin).days + days
+            return (cftime.datetime(year, month, 1, calendar=self.calendar) - self.origin).days + days
         return year + (month - 1 + days / (30 if self.calendar == "360_day" else 31)) / 12
 
     def finish(self, axes: np.ndarray, event: Events = None) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Which figures a stored study gets, and what each caption says."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,6 +20,7 @@ Drawn = Iterator[tuple[str, str, Figure]]
 
 _ACROSS = {"lat": "at each latitude of the target", "region": "in each region of the target"}
 _PARTS = {"feature_mode": "each EOF of each input", "feature_region": "the part of each input that lies in a region"}
+_IGNORED = {"model": (), "method": ("name", "repeats", "surrogates", "regions", "maps")}
 
 
 def figures(tree: xr.DataTree, group: str) -> Drawn:
@@ -28,12 +31,17 @@ def figures(tree: xr.DataTree, group: str) -> Drawn:
 
 
 def _child(node: xr.DataTree, name: str) -> xr.Dataset | None:
-    return dataset(node.children[name]).load() if name in node.children else None
+    return dataset(node.children[name]) if name in node.children else None
 
 
 def _importance(node: xr.DataTree, event: str | None) -> Drawn:
+    if len(models := _alike(node, "model")) > 1:
+        caption = "Each model's mean importance. The figures of single models follow."
+        yield "models", caption, plot.importance(models, event=event)
+    if len(methods := _alike(node, "method")) > 1:
+        caption = "The same network, with importance measured by each of the study's methods."
+        yield "methods", caption, plot.importance(methods, event=event)
     result, calm = dataset(node), _child(node, "counterfactual")
-    result[[name for name in result.data_vars if name != "importance_map"]].load()
     part = next((_PARTS[name] for name in _PARTS if name in result.coords), None)
     caption = f"How much the error in forecasting {result.attrs['target']} grows without {part or 'each input'}."
     if "null_upper" in result and not part:
@@ -41,12 +49,6 @@ def _importance(node: xr.DataTree, event: str | None) -> Drawn:
     yield "", caption, plot.importance(result, counterfactual=calm, findings=_child(node, "findings"), event=event)
     if part:  # a panel for every part would be dozens
         return
-    if len(methods := _other_methods(node)) > 1:
-        yield (
-            "methods",
-            "The same network, with importance measured in different ways.",
-            plot.importance(methods, event=event),
-        )
     for dim, where in _ACROSS.items():
         if f"importance_by_{dim}" in result and (dim != "lat" or result.sizes[dim] > 1):
             draw = getattr(plot, f"importance_by_{dim}")
@@ -58,33 +60,43 @@ def _importance(node: xr.DataTree, event: str | None) -> Drawn:
         yield "map", "Importance in each cell, at the time of its peak.", plot.importance_map(result, (peak, peak))
 
 
-def _other_methods(node: xr.DataTree) -> dict[str, xr.Dataset]:
-    """The entries that differ from `node` in their method alone, if it is the last of them."""
-    alike: dict[str, list[xr.DataTree]] = defaultdict(list)
-    for entry in (node.parent or node).children.values():
-        settings = json.loads(entry.attrs.get("settings", "{}"))
-        alike[json.dumps({k: v for k, v in settings.items() if k not in ("method", "repeats")})].append(entry)
-    entries = next((entries for entries in alike.values() if entries[-1] is node), [])
-    return {json.loads(entry.attrs["settings"]).get("method", ""): dataset(entry) for entry in entries}
+def _alike(node: xr.DataTree, differing: str) -> dict[str, xr.Dataset]:
+    """The results that differ from `node` only in their "model" or "method", by that, if `node` is the first."""
+
+    def settings(entry: xr.DataTree) -> dict[str, Any]:
+        name, _, model = str(entry.name).partition(".")
+        own = json.loads(entry.attrs["settings"]) | {"name": name, "model": model}
+        return {key: value for key, value in own.items() if key not in _IGNORED[differing]}
+
+    nodes, like = dict(node.root.subtree_with_keys), settings(node) | {differing: ""}
+    entries = [nodes[path] for path in node.root.attrs["entries"] if path.startswith("importance/")]
+    alike = [entry for entry in entries if settings(entry) | {differing: ""} == like]
+    return {settings(entry)[differing]: dataset(entry) for entry in alike} if alike[0] is node else {}
 
 
 def _fields(node: xr.DataTree, event: str | None) -> Drawn:
-    def each(name: str) -> dict[str, xr.Dataset]:
-        return {variable: ds for variable, field in node.children.items() if (ds := _child(field, name)) is not None}
+    models: dict[str, dict[str, xr.DataTree]] = defaultdict(dict)
+    for name, field in node.children.items():  # <variable>, or <variable>.<model> where each model is taken alone
+        models[name.partition(".")[2]][field.attrs["variable"]] = field
+    for model, fields in models.items():
+        # Of many models the first figure is enough; the store has what the others need.
+        for word, caption, figure in itertools.islice(_variables(fields, event), 1 if len(models) > 2 else None):
+            yield f"{model} {word}", f"{model}: {caption}" if model else caption, figure
 
-    means = {name: dataset(field).load() for name, field in node.children.items() if "global_mean" in field}
-    if means:
-        caption = "The anomalies of each variable, averaged over its area."
-        yield (
-            "global-means",
-            caption,
-            plot.global_means(means, counterfactual=each("counterfactual") or None, event=event),
-        )
+
+def _variables(fields: dict[str, xr.DataTree], event: str | None) -> Drawn:
+    def each(name: str) -> dict[str, xr.Dataset]:
+        return {variable: ds for variable, field in fields.items() if (ds := _child(field, name)) is not None}
+
+    means = {name: dataset(field) for name, field in fields.items()}
+    caption = "The anomalies of each variable, averaged over its area."
+    yield "global-means", caption, plot.global_means(means, counterfactual=each("counterfactual") or None, event=event)
     if zonal := {name: ds for name, ds in means.items() if ds.sizes.get("lat", 0) > 1}:
-        yield "zonal-means", "The anomalies by latitude, averaged over runs.", plot.zonal_means(zonal, event=event)
+        yield "zonal-means", "The anomalies by latitude and time.", plot.zonal_means(zonal, event=event)
     if eofs := {name: ds for name, ds in each("eofs").items() if ds.sizes["mode"] > 1}:
-        yield "eofs", "The leading EOFs of the first run, with their shares of variance.", plot.eofs(eofs, modes=3)
-        yield "variance", "How much of each variable its EOFs hold.", plot.variance_explained(eofs)
+        caption = "The leading EOFs, with their shares of variance. In an ensemble they are the first run's."
+        yield "eofs", caption, plot.eofs(eofs, modes=3)
+        yield "variance", "How much of each variable those EOFs hold.", plot.variance_explained(eofs)
 
 
 def _cross_validate(node: xr.DataTree, event: str | None) -> Drawn:
@@ -107,13 +119,13 @@ def _forecast(node: xr.DataTree, event: str | None) -> Drawn:
 
 def _pathway(node: xr.DataTree, event: str | None) -> Drawn:
     caption = "Which variable helps to forecast which. This is association, not cause."
-    yield "", caption, plot.pathway(dataset(node).load(), findings=_child(node, "findings"), event=event)
+    yield "", caption, plot.pathway(dataset(node), findings=_child(node, "findings"), event=event)
 
 
 def _years(node: xr.DataTree, event: str | None) -> Drawn:
     from pangeo_fi.plot import years
 
-    return years.figures(dataset(node).load(), dataset(node.children["maps"]).load(), _child(node, "comparison"))
+    return years.figures(dataset(node), dataset(node.children["maps"]), _child(node, "comparison"))
 
 
 _KINDS: dict[str, Callable[[xr.DataTree, str | None], Drawn]] = {

@@ -79,7 +79,7 @@ def _draw(tree: xr.DataTree, group: str, folder: Path, formats: Sequence[str], t
 
 def _file_stem(group: str, word: str, taken: set[str]) -> str:
     """A name that is safe on any disk, and differs from those `taken` even where case is ignored."""
-    plain = re.sub(r"[^\w]+", "-", f"{group[:50]} {word[:25]}").strip("-")
+    plain = re.sub(r"[^\w]+", "-", f"{group[:50]} {word[-40:]}").strip("-")
     stem = next(s for n in range(len(taken) + 1) if (s := f"{plain}-{n + 1}" if n else plain).lower() not in taken)
     taken.add(stem.lower())
     return stem

@@ -122,7 +122,7 @@ def test_the_skill_table_scores_the_test_period(study):
     tree, folder = study
     (row,) = (row for row in rows(read(folder).table) if row[1] == "the times after 1992-12")
     tested = tree["cross_validate/a"].dataset.sel(split="1992-12", time=slice("1993", None))
-    expected = [tested[f"rmse{name}"].mean() for name in ("", "_persistence", "_climatology", "_replicate")]
+    expected = [tested[f"rmse{name}"].mean().item() for name in ("", "_persistence", "_climatology", "_replicate")]
     assert list(map(float, row[2:])) == pytest.approx(expected, rel=6e-3)
 
 
@@ -165,7 +165,7 @@ def test_models_taken_one_at_a_time_are_compared_and_what_was_left_out_is_listed
     assert len(page("img")) == len({name.lower() for name in files if name.endswith(".pdf")}) == 1 + 2 * (2 + 4)
     assert "Each model" in page.figcaption.text
     _, sources, left_out = page("table")
-    assert [row[:2] for row in rows(sources)] == [[store["zstore"], "AOD, T050"] for store in stores[:2]]
+    assert sorted(row[:2] for row in rows(sources)) == [[store["zstore"], "AOD, T050"] for store in stores[:2]]
     ((what, why),) = rows(left_out)
     assert "<i>C" in what
     assert "AOD" in why
