@@ -20,6 +20,7 @@ UNDECLARED = (1e20, -1e20, 1e15, -1e15, -9.99e8, -99999.0, -9999.0, -999.0)
 HUGE = 9.9e29
 """Nothing real is this large. NetCDF's own default fill is 9.97e36."""
 
+_BLOCK = 2**17  # values that stay in the processor's cache while they are searched and mended
 _PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
 
 
@@ -92,13 +93,15 @@ class _Unpack:
 
     def __call__(self, chunk: np.ndarray) -> np.ndarray:
         raw = np.asarray(chunk).astype(self.stored, copy=False)
-        if not raw.size:
-            return raw.astype(self.dtype)
-        values = raw
-        while (missing := self._missing(values)) is not None:
-            values = values.astype(self.dtype, copy=values is raw)
-            np.putmask(values, missing, np.nan)
-        values = values.astype(self.dtype, copy=False)
+        values = raw.astype(self.dtype, order="C", copy=False)
+        stored, mended = raw.reshape(-1), values.reshape(-1)
+        for start in range(0, raw.size, _BLOCK):
+            block = stored[start : start + _BLOCK]
+            while (missing := self._missing(block)) is not None:
+                if values is raw:
+                    mended = (values := raw.copy()).reshape(-1)
+                block = mended[start : start + _BLOCK]
+                np.copyto(block, np.nan, where=missing)
         return values if (self.scale, self.offset) == (1, 0) else values * self.scale + self.offset
 
     def _missing(self, values: np.ndarray) -> np.ndarray | None:

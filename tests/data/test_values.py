@@ -44,6 +44,13 @@ def test_packed_values_under_other_names_and_latitude_descending(data):
     assert t2m.time[0] == np.datetime64("1995-07-14T12")
 
 
+def test_fill_values_far_into_a_large_chunk():
+    numbers = np.ones((4, 200, 400), "f4")
+    numbers[2, 5, 7], numbers[3, -1, -2:] = -999, (1e20, 1e15)
+    found = pfi.open_fields(field(numbers).transpose("lon", "time", "lat")).v
+    np.testing.assert_array_equal(found, np.where(numbers == 1, 1, np.nan))
+
+
 def test_unsigned_bytes():
     attrs = {"_Unsigned": "true", "_FillValue": np.int8(-1), "scale_factor": 0.5}
     da = field(np.array([1, -56, -1, 0], "i1").reshape(2, 2, 1)).assign_attrs(attrs)
