@@ -1,6 +1,5 @@
 """The ``pangeo-fi`` command. Each subcommand imports what it needs when it runs, so that ``--help`` is quick."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -35,11 +34,18 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from None
-        except ValueError as error:
-            if "pydantic" in sys.modules and isinstance(error, sys.modules["pydantic"].ValidationError):
+        except Exception as error:
+            library = type(error).__module__.partition(".")[0]  # by name, since they are slow to import
+            if library == "pydantic_core":
                 from pangeo_fi.study.reading import explain
 
-                raise click.ClickException(" ".join(explain(error))) from None
+                raise click.ClickException(" ".join(explain(error))) from None  # type: ignore[arg-type]
+            lost = library in ("distributed", "concurrent") or isinstance(error, OSError | MemoryError)
+            if lost and not isinstance(error, BrokenPipeError):
+                from pangeo_fi.data.locations import redact
+
+                advice = "What was finished is kept: run the command again to go on."
+                raise click.ClickException(f"{type(error).__name__}: {redact(error)}\n{advice}") from None
             raise
 
 

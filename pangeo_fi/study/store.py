@@ -18,7 +18,7 @@ from pangeo_fi.data.stores import zarr_store
 from pangeo_fi.errors import InputError, StoreError, unknown
 from pangeo_fi.study.folder import TEMPORARY, Folder
 from pangeo_fi.study.groups import METADATA, dataset, join, nestable, read_small, write_groups
-from pangeo_fi.study.lease import CLAIMS, lease
+from pangeo_fi.study.lease import lease
 
 FORMAT_VERSION = 1
 _OWN = ".pangeo-fi/"
@@ -149,8 +149,9 @@ class Store:
         self.commit(complete=False)
         self.files |= self.folder.sizes(path)
         old = [file for file in self.files if _within(file, path) and file != METADATA and not file.startswith(_OWN)]
-        for file in sorted((file for file in old if posixpath.basename(file) == METADATA), key=lambda f: f.count("/")):
-            self._remove([file])  # groups before their arrays, and arrays before their chunks
+        metadata = [file for file in old if posixpath.basename(file) == METADATA]
+        for depth in sorted({file.count("/") for file in metadata}):  # groups before arrays, arrays before chunks
+            self._remove([file for file in metadata if file.count("/") == depth])
         self._remove([file for file in old if file in self.files])
 
     def _remove(self, files: list[str]) -> None:
@@ -181,7 +182,7 @@ def writing(folder: Folder) -> Iterator[Store]:
     Store(folder)  # not even a claim goes into a place that is somebody else's
     with lease(folder) as still_held:
         store = Store(folder, still_held)
-        store._remove([file for file in store.files if file.endswith(TEMPORARY) and not file.startswith(CLAIMS)])
+        store._remove([file for file in store.files if file.endswith(TEMPORARY)])
         yield store
 
 

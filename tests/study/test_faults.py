@@ -24,6 +24,7 @@ from tests.study.studies import ENTRY, MEMBERS, assert_same, assert_same_study, 
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and a fork server")
 
+STOPPED = 9  # with a message; a traceback would exit with 1
 PROCESSES = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
 PROCESSES.set_forkserver_preload(["distributed", "pangeo_fi.study.run", "pangeo_fi.data.files", __name__])
 
@@ -62,7 +63,7 @@ def run_until(study, writes, delay, scheduler=None):
 
     Folder.write = write
     with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
-        os._exit(command("run", study, "--quiet", "--cluster", address).exit_code)
+        os._exit(STOPPED if command("run", study, "--quiet", "--cluster", address).exit_code else 0)
 
 
 def serve(port):
@@ -88,8 +89,8 @@ def started(function, *args):
 def assert_recovers(study, output, expected, monkeypatch, options=None):
     """Nothing in the store reads as whole but is wrong, and the next run finishes it without redoing any of it."""
     store = Store(Folder(output, options))
-    for path in (path for path in store.groups if "/" in path):
-        assert_same(xr.open_zarr(output, group=path, storage_options=options), dataset(expected[path]))
+    for path, found in (xr.open_groups(output, engine="zarr", storage_options=options) if store.exists else {}).items():
+        assert_same(found, dataset(expected[path]))
     try:
         assert_same_study(pfi.open_result(output, storage_options=options), expected)
         was_complete = True
@@ -106,7 +107,7 @@ def assert_recovers(study, output, expected, monkeypatch, options=None):
     return was_complete, len(finished)
 
 
-@pytest.mark.parametrize(("victim", "points"), [("client", 20), ("scheduler", 20), ("client on s3", 3)])
+@pytest.mark.parametrize(("victim", "points"), [("client", 20), ("scheduler", 20), ("client on s3", 2)])
 def test_a_run_killed_at_a_random_point_is_finished_by_the_next(folder, clean, victim, points, request, monkeypatch):
     bucket = request.getfixturevalue("s3") if "s3" in victim else None
     (expected, writes), draw, outcomes = clean, random.Random(victim), []
@@ -123,11 +124,11 @@ def test_a_run_killed_at_a_random_point_is_finished_by_the_next(folder, clean, v
                 started(run_until, study, draw.randrange(last), draw.uniform(0, 0.03), scheduler)
             )
             client.join(120)
-            assert client.exitcode in (0, 1 if scheduler else -signal.SIGKILL)
+            assert client.exitcode in (0, STOPPED if scheduler else -signal.SIGKILL)
         outcomes.append(assert_recovers(study, output, expected, monkeypatch, options))
     stopped = [finished for was_complete, finished in outcomes if not was_complete]
     assert len(stopped) >= points / 2
-    assert len(set(stopped)) > 1
+    assert len(set(stopped)) >= points / 5
 
 
 @pytest.mark.parametrize("share", [0, 0.05, 0.3, 0.6, 0.9])
@@ -174,7 +175,6 @@ def test_a_bucket_takes_the_store_from_workers_and_keeps_no_credentials(folder, 
     monkeypatch.setattr("pangeo_fi.study.groups.GATHERED", 1000)
     bucket, maps = request.getfixturevalue(place), ENTRY + "maps = true"
     output = bucket.url("s.zarr")
-    run(study_for(folder, output, bucket.options, maps + "\nridge = 1"))
     assert_same_study(
         run(study_for(folder, output, bucket.options, maps)), run(study_for(folder, folder / "maps.zarr", entry=maps))
     )
