@@ -13,7 +13,6 @@ from pangeo_fi.features import krylov
 from pangeo_fi.features.matrix import Matrix
 from pangeo_fi.features.tiles import Tiles
 
-_FLOOR = {np.float32: 1e-4, np.float64: 1e-10}  # the weakest eigenvalue that is resolved, against the strongest
 _FLOAT32_FROM = 2**21  # values. Below this, float64 costs too little to save.
 _DENSE_UP_TO = 400  # times
 
@@ -29,11 +28,13 @@ def left_vectors(
     matrix = Matrix(tiles, weights, center, product_dtype(tiles))
     count = min(modes, *tiles.shape)
     values, vectors = _first_round(matrix, count, tolerance)
-    if matrix.dtype is np.float32 and not (1e-20 < values[0] < 1e30 and values[-1] >= _FLOOR[np.float32] * values[0]):
+    if matrix.dtype is np.float32 and not (
+        1e-20 < values[0] < 1e30 and values[-1] >= _floor(matrix, tolerance) * values[0]
+    ):
         matrix = Matrix(tiles, weights, center, np.float64)
         values, vectors = _first_round(matrix, count, tolerance)
 
-    count, floor = min(count, max(matrix.facts.cells, 1)), _FLOOR[matrix.dtype]
+    count, floor = min(count, max(matrix.facts.cells, 1)), _floor(matrix, tolerance)
     nil = 4 * max(float(np.finfo(tiles.dtype).eps), 1e-13) ** 2 * matrix.facts.squares / min(tiles.shape)
     found = vectors[:, :0]
     while True:
@@ -45,7 +46,7 @@ def left_vectors(
 
 
 def _first_round(matrix: Matrix, count: int, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    tiles, floor = matrix.tiles, _FLOOR[matrix.dtype]
+    tiles, floor = matrix.tiles, _floor(matrix, tolerance)
     (times, cells), width = tiles.shape, _width(count, tiles)
     none = np.empty((times, 0))
     passes = 4 * math.log10(1 / tolerance)  # about what a flat spectrum takes
@@ -58,6 +59,11 @@ def _first_round(matrix: Matrix, count: int, tolerance: float) -> tuple[np.ndarr
         return krylov.leading(gram.__matmul__, none, count, count + 4, closer, floor)
     values, vectors = np.linalg.eigh(gram)
     return values[: -count - 1 : -1], vectors[:, : -count - 1 : -1]
+
+
+def _floor(matrix: Matrix, tolerance: float) -> float:
+    """The weakest eigenvalue that the products resolve to the tolerance, against the strongest."""
+    return max(1e-9 / tolerance, 1e-6) if matrix.dtype is np.float32 else 1e-10
 
 
 def _width(count: int, tiles: Tiles) -> int:
