@@ -125,13 +125,15 @@ def test_fields_anomalies_and_eofs(data, series):
     z = pfi.anomalies(field, by=series.by)
     expected = standardized(values, 12 if series.by and "-" in series.span else 1)
     np.testing.assert_allclose(as_in_file(z), expected, atol=1e-5)
-    found = pfi.eofs(z, modes=3).singular_values
     # The oracle's areas are the exact Gaussian weights and flat quadrilaterals, which ours only approach.
     close = "pcm" in series.pattern or series.variable == "tos"
-    exact = spectrum(expected, area)[: found.size]
-    rounding = np.finfo(z.dtype).eps * exact[0]  # near the pole, E3SM's third mode is 4e-6 of its first
-    np.testing.assert_allclose(found, exact, rtol=1e-3 if close else 1e-5, atol=rounding)
-    assert found.size == min(3, len(values) - 1)
+    # Near the pole, E3SM's third mode is 4e-6 of its first, so rounding the anomalies to float32 moves it. Hence two
+    # checks: the SVD of the anomalies as they are, and the whole way from the file in float64.
+    in_float64 = pfi.anomalies(field.astype(float), by=series.by)
+    for anomalies, exact in [(z, as_in_file(z).astype(float)), (in_float64, expected)]:
+        found = pfi.eofs(anomalies, modes=3).singular_values
+        np.testing.assert_allclose(found, spectrum(exact, area)[: found.size], rtol=1e-3 if close else 1e-5)
+        assert found.size == min(3, len(values) - 1)
 
 
 def test_no_file_is_left_untested(data):
