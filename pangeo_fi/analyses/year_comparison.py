@@ -1,5 +1,6 @@
 """Alopex's year maps beside those of gradient descent and ridge regression, and the change in the models themselves."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from pangeo_fi.analyses import year_fitted
 from pangeo_fi.analyses.year_maps import Reference, year_maps
 from pangeo_fi.errors import InputError
 
-METHODS = ("alopex", "gradient", "ridge")
+_OTHERS = ("gradient", "ridge")
 WINDOW = 5
 """The models' mean for a year takes in this many years on either side, to lessen the weather in it."""
 
@@ -30,21 +31,20 @@ def compare_maps(
     """
     if "method" in settings:
         raise InputError("`compare_maps` uses every method, so it takes no `method`.")
-    return comparison(
-        net, {method: year_maps(net, years, reference, restarts, method=method, **settings) for method in METHODS}
-    )
+    return comparison(net, year_maps(net, years, reference, restarts, **settings))
 
 
-def comparison(net: xr.Dataset, maps: dict[str, xr.Dataset]) -> xr.Dataset:
-    """`compare_maps`, given the maps of each method."""
-    first, names = next(iter(maps.values())), year_fitted.variables(net)
-    reference = first.attrs.get("reference")
-    scores = np.array([_mean_scores(net, year) for year in first["year"].values])
+def comparison(net: xr.Dataset, alopex: xr.Dataset) -> xr.Dataset:
+    """`compare_maps` for the years and with the settings of the maps that Alopex made."""
+    years, reference, names = alopex["year"].values, alopex.attrs.get("reference"), year_fitted.variables(net)
+    settings = json.loads(alopex.attrs["settings"])
+    maps = {"alopex": alopex} | {by: year_maps(net, years, reference, **settings | {"method": by}) for by in _OTHERS}
+    scores = np.array([_mean_scores(net, year) for year in years])
     scores -= 0 if reference is None else _mean_scores(net, reference)
     result, correlations = xr.Dataset(), []
     for name in names:
         e = year_fitted.eofs(net, name)
-        models = first[name].copy(data=year_fitted.fields(net, e, scores, ["year"], reference is not None).values)
+        models = alopex[name].copy(data=year_fitted.fields(net, e, scores, reference is not None))
         result[name] = xr.concat(
             [*(own[name] for own in maps.values()), models], "by", coords="minimal", compat="override"
         )
@@ -53,7 +53,7 @@ def comparison(net: xr.Dataset, maps: dict[str, xr.Dataset]) -> xr.Dataset:
     correlation = xr.concat(correlations, "field").transpose("field", "by", "against", "year")
     result["correlation"] = correlation.drop_attrs().assign_attrs(long_name="pattern correlation", units="1")
     methods = np.array([*maps, "models"], object)
-    return result.assign_coords(by=methods, against=methods, field=np.array(names, object)).assign_attrs(first.attrs)
+    return result.assign_coords(by=methods, against=methods, field=np.array(names, object)).assign_attrs(alopex.attrs)
 
 
 def _mean_scores(net: xr.Dataset, year: int) -> np.ndarray:

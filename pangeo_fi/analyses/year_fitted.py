@@ -1,7 +1,5 @@
 """How a fitted year network is laid out as a Dataset, and the way between its inputs and fields."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import xarray as xr
 
@@ -68,9 +66,7 @@ def eofs(net: xr.Dataset, name: str) -> xr.Dataset:
     return e.assign(scores=xr.DataArray(0.0)).assign_attrs(variable=name)
 
 
-def fields(net: xr.Dataset, e: xr.Dataset, inputs: np.ndarray, dims: Sequence[str], change: bool) -> xr.DataArray:
-    """The fields that the EOFs `e` give for `inputs(*dims, input)`: scores or, with `change`, differences of them."""
-    scores = xr.DataArray(
-        inputs[..., net["input_variable"].values.astype(str) == e.attrs["variable"]], dims=(*dims, "mode")
-    )
-    return reconstruct(e.assign(mean=0 * e["mean"]) if change else e, scores)
+def fields(net: xr.Dataset, e: xr.Dataset, inputs: np.ndarray, change: bool) -> np.ndarray:
+    """What the EOFs `e` give for each row of `inputs`, which are scores or, with `change`, differences of them."""
+    scores = xr.DataArray(inputs[:, net["input_variable"].values == e.attrs["variable"]], dims=("row", "mode"))
+    return reconstruct(e.assign(mean=0 * e["mean"]) if change else e, scores).transpose("row", *e["mean"].dims).values

@@ -39,8 +39,9 @@ def year_maps(
 
     Args:
         net: The result of `fit_years`.
-        years: Within the training years. The default is every 50th and the last.
-        reference: A year, the "first" training year, or None for the fields as the network sees them.
+        years: Within the training years. The default is every 50th after the reference, and the last.
+        reference: A year, or None for the fields as the network sees them. "first" is the first training year or, if
+            the network never gives that, the first decade that it does. The attribute `reference` says which.
         restarts: The searches for each year.
         settings: The other settings of `MapSearch`, such as ``method="gradient"``.
 
@@ -52,16 +53,17 @@ def year_maps(
     """
     search = MapSearch(restarts=restarts, **settings)
     layers = _standardised(net, "ridge" if search.method == "ridge" else "network")
-    wanted, reference = targets(year_fitted.training_years(net), years, reference)
+    known, earliest = year_fitted.training_years(net), isinstance(reference, str)
+    wanted, reference = targets(known, years, reference)
     aims, at = np.unique([*wanted, *([] if reference is None else [reference])], return_inverse=True)
     (found,) = map_tasks(_search_years, [(aims, search)], layers)
-    for aim, output in zip(aims[~found.converged.any(axis=1)], found.output[~found.converged.any(axis=1)], strict=True):
-        warnings.warn(
-            f"No restart reached {aim} in {search.steps} steps (the nearest was {output[np.abs(output - aim).argmin()]:.1f}), "
-            f"so {'every map' if aim == reference else 'its map'} is NaN. A network may never give the years at the ends "
-            "of its range: choose a year further in, allow more `steps`, or fit with more `modes` or less `ridge`.",
-            stacklevel=2,
-        )
+    if (
+        earliest
+        and not found.converged[0].any()
+        and aims[0] < (later := found.output[0].max() // 10 * 10 + 10) < known[-1]
+    ):
+        return year_maps(net, years, int(later), restarts, **settings)
+    _warn_of_unreached(aims, found, reference)
 
     own, scores = Search(*(part[at[: len(wanted)]] for part in found)), _scores(net, found.x)
     result = _record(own, ("year", "restart"), "").assign_coords(year=wanted)
@@ -70,11 +72,22 @@ def year_maps(
     else:
         result.update(_record(Search(*(part[at[-1]] for part in found)), ("restart",), "reference_"))
         result.attrs["reference"] = reference
-        maps = _maps(
-            net, scores[at[:-1]] - scores[at[-1]], own.converged & found.converged[at[-1]], "year", change=True
-        )
+        counted = own.converged & found.converged[at[-1]]
+        maps = _maps(net, scores[at[:-1]] - scores[at[-1]], counted, "year", change=True)
     result = result.assign_coords(restart=np.arange(search.restarts), step=np.arange(found.loss.shape[-1]))
     return maps.merge(result).assign_attrs(result.attrs, settings=search.model_dump_json())
+
+
+def _warn_of_unreached(aims: np.ndarray, found: Search, reference: int | None) -> None:
+    for aim, output, converged in zip(aims, found.output, found.converged, strict=True):
+        if not converged.any():
+            nearest, lost = output[np.abs(output - aim).argmin()], "every map" if aim == reference else "its map"
+            warnings.warn(
+                f"No restart reached {aim} in {found.loss.shape[-1] - 1} steps (the nearest was {nearest:.1f}), so "
+                f"{lost} is NaN. A network may never give the years at the ends of its range: choose a year further "
+                "in, allow more `steps`, or fit with more units, more `modes` or less `ridge`.",
+                stacklevel=3,
+            )
 
 
 def targets(
@@ -84,15 +97,16 @@ def targets(
     first, last = int(known.min()), int(known.max())
     reference = first if isinstance(reference, str) and reference == "first" else reference
     if years is None:
-        years = [year for year in sorted({*range(first + -first % 50, last, 50), last}) if year != reference]
+        after = reference if isinstance(reference, int) and reference < last else first - 1
+        years = [year for year in sorted({*range(first + -first % 50, last, 50), last}) if year > after]
     wanted = np.ravel(years)
     for what, values in ("years", wanted), ("reference", np.ravel(first if reference is None else reference)):
         if not values.size or values.dtype.kind not in "iuf" or (values % 1).any():
             raise InputError(f"`{what}` takes whole years such as 2000, not {values.tolist()}.")
         for year in values[(values < first) | (values > last)]:
             raise InputError(
-                f"The year {year} in `{what}` is outside the training range, {first}-{last}, where the network's answers "
-                "mean nothing. Choose a year within it, or fit to a longer period."
+                f"The year {year} in `{what}` is outside the training range, {first}-{last}, where the network's "
+                "answers mean nothing. Choose a year within it, or fit to a longer period."
             )
     return np.array(list(dict.fromkeys(wanted.astype(int)))), None if reference is None else int(reference)
 
@@ -168,17 +182,19 @@ def _maps(net: xr.Dataset, scores: np.ndarray, counted: np.ndarray, dim: str, ch
     """The mean, spread and agreement of the fields of the `counted` among `scores(dim, restart, input)`."""
     result = xr.Dataset()
     for name in year_fitted.variables(net):
-        e, rows = year_fitted.eofs(net, name), []
-        for own, keep in zip(scores, counted, strict=True):
-            fields = year_fitted.fields(net, e, own[keep] if keep.any() else own[:1] * np.nan, ["restart"], change)
-            mean, several = fields.mean("restart", skipna=False), keep.sum() > 1
-            spread = fields.std("restart", ddof=1, skipna=False) if several else mean * np.nan
-            rows.append((mean, spread, ((np.sign(fields) * np.sign(mean) > 0).mean("restart") >= AGREEMENT) & several))
-        mean, spread, agree = (
-            xr.concat(part, dim, coords="minimal", compat="override") for part in zip(*rows, strict=True)
-        )
-        label, units = e["mean"].attrs.get("long_name", name), {"units": e["mean"].attrs.get("units", "")}
-        result[name] = mean.drop_attrs(deep=False).assign_attrs(units, long_name=f"{'change in ' * change}{label}")
-        result[f"{name}_spread"] = spread.drop_attrs(deep=False).assign_attrs(units, long_name="spread over restarts")
-        result[f"{name}_agree"] = agree.drop_attrs(deep=False).assign_attrs(long_name="restarts agree on the sign")
+        e = year_fitted.eofs(net, name)
+        grid = e["mean"]
+        mean, spread = np.full((2, len(scores), *grid.shape), np.nan, grid.dtype)
+        agree = np.zeros(mean.shape, bool)
+        for row in np.flatnonzero(counted.any(axis=1)):
+            fields = year_fitted.fields(net, e, scores[row, counted[row]], change)
+            mean[row] = fields.mean(axis=0)
+            if len(fields) > 1:
+                spread[row] = fields.std(axis=0, ddof=1)
+                agree[row] = np.mean(np.sign(fields) * np.sign(mean[row]) > 0, axis=0) >= AGREEMENT
+        label, units, dims = grid.attrs.get("long_name", name), grid.attrs.get("units", ""), (dim, *grid.dims)
+        result.coords.update(grid.coords)
+        result[name] = dims, mean, {"long_name": f"change in {label}" if change else label, "units": units}
+        result[f"{name}_spread"] = dims, spread, {"long_name": "standard deviation over restarts", "units": units}
+        result[f"{name}_agree"] = dims, agree, {"long_name": "whether the restarts agree on the sign"}
     return result

@@ -20,16 +20,19 @@ class YearNetwork(Settings):
     """The tanh units of each hidden layer."""
     ridge: NonNegativeFloat | Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = 6.0
     """The penalty on the squared weights. Of several, validation chooses one."""
-    steps: PositiveInt = 400
-    """The steps of scaled conjugate gradient."""
+    steps: PositiveInt | None = None
+    """The steps of scaled conjugate gradient. A wide network fits sooner, so by default there are 400 for up to 187
+    inputs, falling to 150 for 500 or more."""
     recombine: NonNegativeInt = 48
     """With fewer training runs than this, add up to three recombined copies of each. 0 adds none."""
     baseline: tuple[int, int] | None = (1850, 1900)
-    """The first and last of the years whose mean is taken from each run. None uses the raw fields, as the paper does."""
+    """The first and last of the years whose mean is taken from each run. None uses raw fields, as the paper does."""
     scale: Literal["shared", "each"] = "shared"
-    """One scale for all the scores of a variable, so that faint modes stay faint, or one for each mode."""
+    """One scale for all the scores of a variable, so that faint modes stay faint, or one for each."""
     eof_weights: Literal["area"] | None = "area"
     """How cells weigh in the principal components."""
+    eof_samples: Annotated[int, Field(ge=100)] | None = 2000
+    """With more annual fields and more cells than this, find the components from every n-th year. None uses all."""
     grid: tuple[PositiveInt, PositiveInt] | None = None
     """The latitudes × longitudes to regrid to. By default, models on different grids go to 120 × 240."""
     validation: Share | tuple[str, ...] = 0.2

@@ -27,7 +27,7 @@ def cross_validate_years(
     if network.refit and len(network.candidates) == 1:
         network = network.replace(validation=0)  # it would choose nothing
     prepared = prepare(annual, network, variables)
-    used = prepared.present.any(axis=1)
+    used = prepared.present.sum(axis=1) > 0
     names = list(dict.fromkeys(prepared.groups[used].tolist()))
     if not isinstance(folds, int) or not 2 <= folds <= len(names):
         raise InputError(f"`folds` must be from 2 to the number of models, which is {len(names)}, not {folds!r}.")

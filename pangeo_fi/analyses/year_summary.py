@@ -6,11 +6,10 @@ import xarray as xr
 
 def statements(net: xr.Dataset, maps: xr.Dataset, comparison: xr.Dataset | None = None) -> list[str]:
     """The errors of the network, which searches converged, and how alike the methods' maps are."""
-    role = net["role"].values
-    errors = [
-        f"{rmse:.1f} on {name} ({(role == name).sum()} run{'s' * int((role == name).sum() != 1)}; ridge regression {ridge:.1f})"
-        for name, rmse, ridge in zip(net["set"].values, net["rmse"].values, net["rmse_ridge"].values, strict=True)
-    ]
+    errors = []
+    for name, rmse, ridge in zip(net["set"].values, net["rmse"].values, net["rmse_ridge"].values, strict=True):
+        runs = int((net["role"].values == name).sum())
+        errors.append(f"{rmse:.1f} on {runs} {name} run{'s' * (runs > 1)} (ridge regression {ridge:.1f})")
     lines = [f"RMSE in years: {', '.join(errors)}."]
     if net.sizes["set"] == 1:
         lines.append("No model was held out, so this says nothing of the error on other runs.")

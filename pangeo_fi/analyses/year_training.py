@@ -99,5 +99,6 @@ def _fit(table: Table, rows: np.ndarray, modes: int, ridge: float | None) -> Lay
         )
     else:
         samples = recombined(samples, network.recombine, network.seed)
-        layers = perceptron.train(samples, network.hidden, ridge, network.steps, network.seed)
+        steps = network.steps or min(max(75_000 // len(columns), 150), 400)
+        layers = perceptron.train(samples, network.hidden, ridge, steps, network.seed)
     return perceptron.rescaled(layers, 0.0, scale)

@@ -1,5 +1,6 @@
 """Fitting the year network of Anderson & Stock (2022) to many models, and asking it the year."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,13 +12,13 @@ from pangeo_fi.analyses.year_network import YearNetwork
 from pangeo_fi.analyses.year_training import train_networks
 from pangeo_fi.cluster.progress import track
 from pangeo_fi.errors import InputError
-from pangeo_fi.features.eofs import eofs, project
+from pangeo_fi.features.eofs import TOLERANCE, eofs, project
 from pangeo_fi.features.pool import Models, Pool, pool
 from pangeo_fi.features.survey import Survey, survey
 from pangeo_fi.models import perceptron
 
-EOF_TOLERANCE = 0.3
-"""The network mixes its inputs, so it needs the span of the modes and not each mode. That takes few passes."""
+_FEWEST_YEARS = 10  # from which the components are found
+_SAMPLED_TOLERANCE = 1e-3  # components of a sample of the years are not worth finding more closely
 
 
 class Prepared(NamedTuple):
@@ -70,7 +71,7 @@ def fit_prepared(prepared: Prepared, network: YearNetwork) -> xr.Dataset:
     pooled, surveys, present, groups = prepared
     if (count := present.any(axis=0).sum()) < 3:
         raise InputError(f"{' and '.join(surveys)} must share at least 3 years in some run, but there are {count}.")
-    role = year_split.roles(pooled, groups, present.any(axis=1), network)
+    role = year_split.roles(pooled, groups, present.sum(axis=1) > 0, network)
     bases, scores = {}, []
     for name in track(surveys, "Principal components", len(surveys)):
         bases[name], own = _components(surveys[name], role, network)
@@ -109,16 +110,19 @@ def _components(found: Survey, role: np.ndarray, network: YearNetwork) -> tuple[
     """One variable's EOFs, and the scores `(run, year, mode)` of all runs on them."""
     used, modes = role != "", max(modes for modes, _ in network.candidates)
     seen = used & (role != "test")
-    departures = found.departures(seen)
-    e = eofs(departures, modes, network.eof_weights, pool=True, tolerance=EOF_TOLERANCE)
+    departures, present = found.departures(used), np.isfinite(found.mean[seen])
+    years = np.flatnonzero(present.any(axis=0))
+    most = max(network.eof_samples or math.inf, 4 * modes)
+    stride = math.ceil(present.sum() / most) if departures[0, 0].size > most else 1
+    years = years[:: -min(stride, len(years) // _FEWEST_YEARS or 1)][::-1]
+    sample = departures if seen[used].all() else departures.isel(run=np.flatnonzero(seen[used]))
+    sample = sample if len(years) == sample.sizes["year"] else sample.isel(year=years)
+    e = eofs(sample, modes, network.eof_weights, pool=True, tolerance=TOLERANCE if stride == 1 else _SAMPLED_TOLERANCE)
     if not e["singular_values"].any():
         raise InputError(f"{found.field.name} never changes, so it cannot tell the year. Leave it out of `variables`.")
-    # The scores in `e` are only within the tolerance of those that `predict_years` will find.
     scores = np.zeros((*found.mean.shape, e.sizes["mode"]), np.float32)
-    scores[seen] = project(e, departures).values
-    if "test" in role:
-        scores[used & ~seen] = project(e, found.departures(used & ~seen)).values
-    return e, np.nan_to_num(scores)
+    scores[used] = np.nan_to_num(project(e, departures).values)
+    return e, scores
 
 
 def predict_years(net: xr.Dataset, other: Models) -> xr.DataArray:

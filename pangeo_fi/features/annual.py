@@ -92,10 +92,10 @@ def _means(field: xr.DataArray, dim: str, years: np.ndarray, weights: np.ndarray
         ends = np.cumsum(values.chunks[0])[:-1]
         edges = np.unique([0, *np.searchsorted(years, years[ends]), len(years)])
         chunks = tuple(np.diff(edges).tolist())
-        along = functools.partial(dask.array.from_array, chunks=(chunks,))
-        axes = tuple(range(values.ndim))
+        along, axes = functools.partial(dask.array.from_array, chunks=(chunks,)), tuple(range(values.ndim))
         means = dask.array.blockwise(
-            _block_means, axes, values.rechunk({0: chunks}, method="tasks"), axes, along(years), (0,), along(weights), (0,),
+            _block_means, axes, values.rechunk({0: chunks}, method="tasks"), axes,
+            along(years), (0,), along(weights), (0,),
             adjust_chunks={0: tuple(len(set(years[a:b])) for a, b in pairwise(edges))},
             token="annual-means", meta=np.empty((0,) * values.ndim, precision(values.dtype)),
         )  # fmt: skip

@@ -82,20 +82,16 @@ def pool(data: Models, variables: Sequence[str] | None, grid: Grid) -> Pool:
         raise InputError(
             f"Give a Dataset, or a dict or list of one for each model, not {type(data).__name__} {data!r:.60}."
         )
-    items = list(data.items() if isinstance(data, Mapping) else enumerate(data))
+    items: list[Any] = list(data.items() if isinstance(data, Mapping) else enumerate(data))
     named = [_named(key, ds, isinstance(data, Mapping)) for key, ds in items]
     variables = variables or list(dict.fromkeys(name for ds in named for name in _variables(ds, None)))
-    if grid is None and not all(
-        _same_grid(ds[name], named[0][name]) for ds in named for name in _variables(ds, variables)
-    ):
-        grid = COMMON_GRID
-    pools = [_one(ds, variables, grid) for ds in named]
+    shared = all(_same_grid(ds[name], named[0][name]) for ds in named for name in _variables(ds, variables))
+    pools = [_one(ds, variables, grid or (None if shared else COMMON_GRID)) for ds in named]
     labels = [own for part in pools for own in part.labels]
-    coords = {
-        key: ("run", [str(own.get(key, "")) for own in labels]) for key in dict.fromkeys(k for o in labels for k in o)
-    }
+    keys = dict.fromkeys(key for own in labels for key in own)
+    coords = {key: ("run", [str(own.get(key, "")) for own in labels]) for key in keys}
     runs = xr.DataArray(np.zeros(len(labels)), coords, "run")
-    fields = {name: _joined([part.fields[name] for part in pools]) for name in variables}
+    fields = {name: _joined(pools, name) for name in variables}
     return Pool(fields, runs, any(part.reduced for part in pools))
 
 
@@ -183,10 +179,12 @@ def _flat(field: xr.DataArray, sizes: Mapping[str, int]) -> xr.DataArray:
     )
 
 
-def _joined(fields: list[xr.DataArray]) -> xr.DataArray:
+def _joined(pools: list[Pool], name: str) -> xr.DataArray:
+    fields = [part.fields[name] for part in pools]
     first, years = fields[0], np.unique(np.concatenate([field["year"].values for field in fields]))
     units = next((field.attrs["units"] for field in fields if field.attrs.get("units")), None)
-    alike = [on_grid_of(first, convert(field, units), "One model").reindex(year=years) for field in fields]
+    named = zip(fields, (part.describe(name, [0]) for part in pools), strict=True)
+    alike = [on_grid_of(first, convert(field, units, what), what).reindex(year=years) for field, what in named]
     values = xr.Variable.concat([field.variable.transpose(*first.dims) for field in alike], "run").data
     attrs = alike[0].attrs | provenance.joined(fields) | ({"units": units} if units else {})
     return xr.DataArray(values, alike[0].coords, first.dims, first.name, attrs)

@@ -1,6 +1,7 @@
 """One pass over a pooled variable: which years each run has, its baseline, and whether the runs' units agree."""
 
 import dataclasses
+import itertools
 import math
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from pangeo_fi.features.fields import precision
 from pangeo_fi.features.pool import EXPERIMENT, Pool
 
 _BLOCK_BYTES = 2**25
+_CACHED_VALUES = 2**18
+_SAMPLED_CELLS = 1000  # enough to measure the change from year to year
 _APART = 10  # Models differ by less than this factor in size or in variability. Units differ by more in both.
 
 
@@ -105,30 +108,32 @@ def _blocks(field: xr.DataArray) -> dask.array.Array:
 
 def _sums(block: np.ndarray) -> np.ndarray:
     """For each run and year: the valid cells, their sum and their squares; the changes since last year and theirs."""
-    sums = np.zeros((*block.shape[:2], 5))
-    for run, out in zip(block, sums, strict=True):
-        before = None
-        for values, row in zip(run, out, strict=True):
-            now = np.array(values, float).ravel()
-            row[:3] = _moments(now)
-            if before is not None:
-                row[3:] = _moments(now - before)[::2]
-            before = now
-    return sums.reshape(*block.shape[:2], *(1,) * (block.ndim - 2), 5)
+    (runs, years), cells = block.shape[:2], math.prod(block.shape[2:])
+    sums, batch = np.zeros((runs, years, 5)), max(_CACHED_VALUES // cells, 4)
+    for run, start in itertools.product(range(runs), range(0, years, batch)):
+        rows = slice(max(start - 1, 0), start + batch)
+        values = block[run, rows].reshape(-1, cells).astype(float)
+        sums[run, rows, :3] = _moments(values)
+        sums[run, rows.start + 1 : rows.stop, 3:] = _moments(
+            np.diff(values[:, :: cells // _SAMPLED_CELLS or 1], axis=0)
+        )[:, ::2]
+    return sums.reshape(runs, years, *(1,) * (block.ndim - 2), 5)
 
 
-def _moments(values: np.ndarray) -> tuple[int, float, float]:
-    if np.isnan(total := values.sum()):
-        values = values[~np.isnan(values)]
-        total = values.sum()
-    return values.size, total, np.einsum("i,i", values, values)
+def _moments(rows: np.ndarray) -> np.ndarray:
+    count, total = np.full(len(rows), rows.shape[1]), rows.sum(axis=1)
+    if np.isnan(total).any():
+        valid = ~np.isnan(rows)
+        rows = np.where(valid, rows, 0)
+        count, total = valid.sum(axis=1), rows.sum(axis=1)
+    return np.stack([count, total, np.einsum("ij,ij->i", rows, rows)], axis=1)
 
 
 def _donors(
     pool: Pool, name: str, present: np.ndarray, inside: np.ndarray, baseline: tuple[int, int]
 ) -> list[np.ndarray]:
     """The runs that give each run its baseline: itself, else its other experiments, else the rest of its model."""
-    able = present[:, inside].any(axis=1)
+    able = present[:, inside].sum(axis=1) > 0
     kin = np.arange(len(able)), pool.names(EXPERIMENT), pool.models
     choices = ([np.flatnonzero(able & (names == names[run])) for names in kin] for run in range(len(able)))
     donors = [next((runs for runs in own if runs.size), own[0]) for own in choices]
@@ -143,16 +148,18 @@ def _donors(
 
 
 def _require_same_scale(pool: Pool, name: str, found: Survey, typical: Typical) -> None:
-    wild = np.isinf(found.size) | (found.size > 1e6 * (found.typical.change or math.inf))
+    wild = np.isinf(found.size) | (found.size > 1e10 * (found.typical.change or math.inf))
     for run, year in np.argwhere(wild):
         raise InputError(
-            f"{pool.describe(name, [run])} has values of the order of {found.size[run, year]:.0e} in {pool.years[year]}, "
+            f"{pool.describe(name, [run])} has values near {found.size[run, year]:.0e} in {pool.years[year]}, "
             "which look like undeclared fill values. Set them to NaN, or open the files with `open_fields`."
         )
     if not typical.change > 0:
         return
     size, change = found.size / typical.size, found.change / typical.change
     odd = (np.minimum(size, change) > _APART) | (np.maximum(size, change) < 1 / _APART)
+    celsius = typical.mean - 273.15 * (typical.mean > 180)
+    odd |= (change > 1.4) & (np.abs(found.mean - (1.8 * celsius + 32)) < min(np.abs(0.8 * celsius + 32) / 4, 12))  # °F
     if (runs := np.flatnonzero(odd.sum(axis=1) > 0.3 * np.isfinite(change).sum(axis=1))).size:
         raise InputError(
             f"{pool.describe(name, runs)} seems to be in other units than the rest: its values are about "
@@ -163,12 +170,11 @@ def _require_same_scale(pool: Pool, name: str, found: Survey, typical: Typical) 
 
 def _require_same_zero(pool: Pool, name: str, means: np.ndarray, origins: np.ndarray) -> None:
     """Raise where kelvin and °C are mixed in such a way that taking away the baseline would not mend it."""
-    celsius, kelvin = (means > -90) & (means < 60), (means > 180) & (means < 340)
-    apart = np.abs(means - origins)
-    for run, year in np.argwhere((celsius | kelvin) & (apart > 60) & ~((means >= 60) & (means <= 180)).any()):
-        if (celsius | kelvin | np.isnan(means)).all() and -90 < origins[run, 0] < 340:
-            raise InputError(
-                f"{pool.describe(name, [run])} seems to mix units, K and °C: its mean is {means[run, year]:.1f} in "
-                f"{pool.years[year]}, against {origins[run, 0]:.1f} elsewhere. Convert all of it to the same units."
-            )
-        return
+    known = np.concatenate([values[~np.isnan(values)] for values in (means, origins)])
+    if not ((np.abs(known + 15) < 75) | (np.abs(known - 260) < 80)).all():
+        return  # these are not temperatures on Earth
+    for run, year in np.argwhere(np.abs(means - origins) > 120):
+        raise InputError(
+            f"{pool.describe(name, [run])} seems to mix units, K and °C: its mean is {means[run, year]:.1f} in "
+            f"{pool.years[year]}, against {origins[run, 0]:.1f} elsewhere. Convert all of it to the same units."
+        )

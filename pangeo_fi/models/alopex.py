@@ -116,7 +116,7 @@ def _walk(
         if done.all() or now == steps:
             break
         if done.any():
-            state = active, x, down, loss, change, heat, temperature
+            state: tuple[np.ndarray, ...] = active, x, down, loss, change, heat, temperature
             active, x, down, loss, change, heat, temperature = (array[~done] for array in state)
 
         # |Δx| is δ throughout, so C/T = ±ΔE / mean|ΔE|, and the rule is: turn back with probability σ(ΔE / mean|ΔE|).

@@ -55,12 +55,8 @@ class YearsEntry(YearNetwork, Entry):
         targets(np.concatenate([pfi.annual_means(own)["year"].values for own in models]), self.years, self.reference)
         network = YearNetwork(**{name: getattr(self, name) for name in YearNetwork.model_fields})
         net = pfi.fit_years(work.models or work.fields, network, self.variables())
-        maps = {
-            method: pfi.year_maps(net, self.years, self.reference, self.restarts, method=method, **dict(self.search))
-            for method in year_comparison.METHODS[: None if self.compare else 1]
-        }
-        compared = {"comparison": year_comparison.comparison(net, maps)} if self.compare else {}
-        return {"": net, "maps": maps["alopex"], **compared}
+        maps = pfi.year_maps(net, self.years, self.reference, self.restarts, **dict(self.search))
+        return {"": net, "maps": maps} | ({"comparison": year_comparison.comparison(net, maps)} if self.compare else {})
 
     @staticmethod
     def describe(node: xr.DataTree) -> list[str]:

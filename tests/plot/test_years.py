@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+import pangeo_fi as pfi
+from pangeo_fi.plot.style import offscreen
+from tests.years import fitted
+
+
+@pytest.fixture(autouse=True)
+def no_pyplot():
+    with offscreen():
+        yield
+
+
+@pytest.fixture(scope="module")
+def maps():
+    return pfi.year_maps(fitted(), [1950, 2050], 1900, restarts=3)
+
+
+def titles(figure):
+    return [ax.get_title("left") for ax in figure.axes if ax.get_visible()]
+
+
+def test_each_set_of_models_is_drawn_with_its_error():
+    net = fitted()
+    (ax,) = pfi.plot.predicted_years(net).axes
+    assert [text.get_text() for text in ax.get_legend().texts] == [
+        f"{name}: {rmse:.1f} years" for name, rmse in net["rmse"].to_series().items()
+    ]
+    np.testing.assert_array_equal(ax.lines[2].get_ydata(), net["predicted_year"].sel(source_id="model-05"))
+    assert len(pfi.plot.predicted_years(net["predicted_year"][0]).axes[0].lines[0].get_xdata()) == 251
+
+
+def test_a_search_that_failed_has_its_own_colour(maps):
+    failed = maps.copy(deep=True)
+    failed["converged"][1, 0] = False
+    figure = pfi.plot.convergence(failed)
+    assert titles(figure) == ["1900 (reference): 3 of 3 met", "1950: 3 of 3 met", "2050: 2 of 3 met"]
+    first, *others = (line.get_color() for line in figure.axes[2].lines)
+    assert first not in others
+
+
+def test_maps_have_coastlines_and_dots_only_where_the_restarts_agree(maps):
+    north_east = (maps["lat"] > 0) & (maps["lon"] < 180)
+    figure = pfi.plot.year_maps(maps.assign(tas_agree=xr.ones_like(maps["tas_agree"]) & north_east))
+    assert titles(figure) == [f"{name}, {year} minus 1900" for year in (1950, 2050) for name in ("tas", "pr")]
+    coast, dots = figure.axes[0].lines
+    assert len(coast.get_xdata()) > 1000
+    assert len(dots.get_xdata()) == north_east.sum()
+    assert (dots.get_xydata() > 0).all()
+    with pytest.raises(pfi.InputError, match="no map for the year '1800'"):
+        pfi.plot.year_maps(maps, [1800])
+
+
+def test_the_comparison_states_each_correlation_with_the_models():
+    compared = pfi.compare_maps(fitted(), [2050], 1900, restarts=2)
+    r = float(compared["correlation"].sel(field="pr", by="ridge", against="models", year=2050))
+    assert titles(pfi.plot.map_comparison(compared))[5] == f"pr, 2050: ridge regression, r = {r:.2f}"
+
+
+def test_the_wrong_result_is_named():
+    with pytest.raises(pfi.InputError, match="needs the result of `year_maps`"):
+        pfi.plot.convergence(fitted())
