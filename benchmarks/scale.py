@@ -1,0 +1,181 @@
+"""How stZFI scales: past the workers' memory, with each dimension, with workers, and on paper up to 100 TB.
+
+The archives are simulated and on local disk. The table for docs/sizing.md goes to standard error at the end.
+It stops at 10 TB, and `PLAN_100_TB=1` adds 100 TB, which takes minutes and about 8 GB.
+"""
+
+import contextlib
+import math
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import dask.array as dsa
+import numpy as np
+import xarray as xr
+import zarr
+
+import pangeo_fi as pfi
+from benchmarks.measure import QUICK, Measure, Row, isolated
+from pangeo_fi.features.tiles import Field
+
+VARIABLES = ["aerosol", "temperature"]
+WORKER_MEMORY = 500e6
+
+
+class Archive(NamedTuple):
+    members: int
+    times: int
+    lat: int
+    lon: int
+    chunk_bytes: float = 15e6
+
+    @property
+    def nbytes(self) -> int:
+        return len(VARIABLES) * math.prod(self[:4]) * 4
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        return 1, min(int(self.chunk_bytes // (self.lat * self.lon * 4)), self.times), self.lat, self.lon
+
+    @property
+    def chunk_count(self) -> int:
+        return len(VARIABLES) * self.members * math.ceil(self.times / self.chunks[1])
+
+    def __str__(self) -> str:
+        return f"{self.members} members × {self.times} months × {self.lat}×{self.lon}"
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    tasks: int
+    restarts: int
+    working: float
+    """Seconds of processor time in the workers."""
+    scheduling: float
+    """Seconds of processor time in the client and the scheduler."""
+
+
+@contextlib.contextmanager
+def stored(archive: Archive, filled: bool = True) -> Iterator[str]:
+    """A Zarr store of the archive, compressed as the CMIP6 stores are: 30 patterns of falling strength, and noise."""
+    coordinates = {
+        "member": np.arange(archive.members),
+        "time": xr.date_range("1850", periods=archive.times, freq="MS", calendar="noleap", use_cftime=True),
+        "lat": np.linspace(-89, 89, archive.lat),
+        "lon": np.linspace(0, 360, archive.lon, endpoint=False),
+    }
+    empty = (list(coordinates), dsa.empty(archive[:4], dtype="float32", chunks=-1))
+    encoding = {"chunks": archive.chunks, "compressors": zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")}
+    with tempfile.TemporaryDirectory(suffix=".zarr") as path:
+        fields = xr.Dataset(dict.fromkeys(VARIABLES, empty), coordinates)
+        fields.to_zarr(path, compute=False, consolidated=False, encoding=dict.fromkeys(VARIABLES, encoding))
+        if filled:
+            _fill(zarr.open_group(path), archive)
+        yield path
+
+
+def _fill(group: zarr.Group, archive: Archive) -> None:
+    random, cells = np.random.default_rng(0), archive.lat * archive.lon
+    patterns = random.standard_normal((30, cells), "float32") / np.arange(1, 31, dtype="float32")[:, None]
+    noise = 280 + 0.3 * random.standard_normal((archive.times, cells), "float32")
+
+    def write(number: int) -> None:
+        scores = np.random.default_rng(number).standard_normal((archive.times, 30), "float32")
+        member, variable = divmod(number, len(VARIABLES))
+        group[VARIABLES[variable]][member] = (scores @ patterns + noise).reshape(archive[1:4])
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, range(archive.members * len(VARIABLES))))
+
+
+def _analyse(path: str, workers: int, memory: float) -> Outcome:
+    esn = pfi.ESN(target=VARIABLES[1], inputs=VARIABLES)
+    with pfi.connect("local", workers=workers, threads=1, memory=f"{memory / 1e6:.0f} MB", progress=False) as client:
+        tiny = pfi.open_fields(path).isel(member=0, time=slice(60), lat=slice(6), lon=slice(6))
+        pfi.stzfi(pfi.anomalies(tiny), esn, surrogates=0)  # so that imports are not timed
+        processes, tasks = set(client.run(os.getpid).values()), client.cluster.scheduler.n_tasks
+        worked = sum(client.run(time.process_time).values())
+        start, processor = time.perf_counter(), time.process_time()
+        result = pfi.stzfi(pfi.anomalies(pfi.open_fields(path)), esn)
+        seconds, scheduling = time.perf_counter() - start, time.process_time() - processor
+        assert np.isfinite(result["importance"]).any()
+        restarts = len(processes - set(client.run(os.getpid).values()))
+        working = sum(client.run(time.process_time).values()) - worked
+        return Outcome(seconds, client.cluster.scheduler.n_tasks - tasks, restarts, working, scheduling)
+
+
+def analyse(path: str, workers: int = 2, memory: float = 2 * WORKER_MEMORY) -> Measure:
+    """The time from opening the store to the result, and the peak memory of the client and the workers together."""
+    measure = isolated(_analyse, path, workers, memory, repeats=1)
+    return measure._replace(seconds=measure.value.seconds)
+
+
+def _plan(path: str) -> None:
+    anomalies = pfi.anomalies(pfi.open_fields(path))
+    for name in VARIABLES:
+        Field(anomalies[name]).tiles({"member": 0})
+
+
+def plan(archive: Archive) -> Measure:
+    """The time from opening a store to the point where its first run can be sent to the cluster."""
+    with stored(archive, filled=False) as path:
+        return isolated(_plan, path, repeats=1)
+
+
+def growth(base: Archive) -> Iterator[Row]:
+    with stored(base) as path:
+        small = analyse(path)
+    larger = {
+        "members": base._replace(members=10 * base.members),
+        "times": base._replace(times=10 * base.times),
+        "cells": base._replace(lat=base.lat * 10 // 3, lon=base.lon * 3),
+    }
+    for name, archive in larger.items():
+        with stored(archive) as path:
+            large = analyse(path)
+            note = f"{large.value.restarts} restarts"
+            yield Row(f"stZFI, {base}, 2 × 1 GB workers", small, f"10× the {name}", large, "at most 12×", note)
+            if name == "members":
+                yield Row(f"stZFI, {archive}, 2 workers", large, "1 worker", analyse(path, 1), "at least 1.7×")
+
+
+def sizing(measured: Archive, outcome: Outcome, plans: dict[Archive, Measure]) -> str:
+    per_byte = outcome.working / measured.nbytes
+    per_task, tasks_per_chunk = outcome.scheduling / outcome.tasks, outcome.tasks / measured.chunk_count
+    lines = [
+        f"Measured: {per_byte * 1e9:.1f} s of a worker's core per GB, {per_task * 1e3:.2f} ms of the client and "
+        f"the scheduler per task, and {tasks_per_chunk:.1f} tasks per chunk.\n",
+        "| Archive | Chunks | Planning (measured) | Client memory (measured) | Core hours | Scheduler hours "
+        "| Most useful cores | Hours on 64 cores |",
+        "| --- " * 8 + "|",
+    ]
+    for archive, planned in plans.items():
+        work, scheduling = archive.nbytes * per_byte / 3600, archive.chunk_count * tasks_per_chunk * per_task / 3600
+        hours = planned.seconds / 3600 + max(work / 64, scheduling)
+        cells: list[Any] = [f"{archive.nbytes / 1e12:.3g} TB", f"{archive.chunk_count:,}", f"{planned.seconds:.3g} s"]
+        cells += [f"{planned.peak_mb:,.0f} MB", f"{work:.3g}", f"{scheduling:.2g}", f"{work / scheduling:.0f}"]
+        lines.append(f"| {' | '.join(cells)} | {hours:.2g} |")
+    return "\n".join(lines)
+
+
+def run() -> Iterator[Row]:
+    big = Archive(2, 120, 24, 48) if QUICK else Archive(38, 600, 192, 288)
+    with stored(big) as path:
+        streamed = analyse(path, memory=WORKER_MEMORY)
+    note = f"{big.nbytes / (2 * WORKER_MEMORY):.1f}× their memory, {streamed.value.restarts} restarts"
+    yield Row(f"stZFI, {big.nbytes / 1e9:.1f} GB on 2 × 500 MB workers", streamed, goal="10×, no restart", note=note)
+
+    yield from growth(Archive(1, 120, 24, 48) if QUICK else Archive(2, 600, 96, 144))
+
+    one = Archive(1, 1980, 721, 1440, chunk_bytes=100e6)
+    plans = {}
+    for terabytes in (0.1,) if QUICK else (1, 10, 100) if os.environ.get("PLAN_100_TB") else (1, 10):
+        archive = one._replace(members=round(terabytes * 1e12 / one.nbytes))
+        plans[archive] = plan(archive)
+        yield Row(f"Planning {terabytes} TB: {archive}", plans[archive], note=f"{archive.chunk_count:,} chunks")
+    print(sizing(big, streamed.value, plans), file=sys.stderr)
