@@ -3,40 +3,28 @@
 import hashlib
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 from pangeo_fi.cluster.progress import say, track
 from pangeo_fi.cluster.tasks import stream
-from pangeo_fi.data import grid, horizontal, levels, provenance, times, writer
+from pangeo_fi.data import grid, horizontal, levels, writer
 from pangeo_fi.data.catalog import enter, open_catalog, writable
-from pangeo_fi.data.combine import common_attrs, join
 from pangeo_fi.data.facets import FACETS, facets_of, variables_in
+from pangeo_fi.data.ingest_plan import Piece, plan
 from pangeo_fi.data.locations import Location, Options, absolute, fingerprint, protocol, redact
 from pangeo_fi.data.names import Name, known_names, resolve
-from pangeo_fi.data.netcdf import RAW, open_file
+from pangeo_fi.data.netcdf import open_file
 from pangeo_fi.data.paths import expand
 from pangeo_fi.data.splice import Repeated
-from pangeo_fi.data.stores import open_store
 from pangeo_fi.data.tidy import tidy_fields
 from pangeo_fi.data.time_axis import Stamps
-from pangeo_fi.errors import InputError, StoreError, unknown
+from pangeo_fi.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from intake_esm import esm_datastore
-
-
-class _Piece(NamedTuple):
-    """One variable of one file."""
-
-    facets: dict[str, str]
-    field: xr.DataArray
-    attrs: dict[str, str]
-    mark: str
-    """Changes when the file does, or the way it is read."""
 
 
 def ingest(
@@ -82,7 +70,7 @@ def ingest(
     present: set[str] = set()
     hybrid: set[str] = set()
 
-    def read(url: str) -> list[_Piece]:
+    def read(url: str) -> list[Piece]:
         raw, where = open_file(url, storage_options), redact(url, storage_options)
         present.update(variables_in(raw))
         facets, mark = facets_of(url, raw) | relabel(where), fingerprint(url, storage_options)
@@ -96,14 +84,14 @@ def ingest(
         pieces = []
         for field, entry in found:
             how = [os.path.basename(where), mark, entry and (entry.variable, entry.level, entry.scale), *reading[2:]]
-            pieces.append(_Piece(facets | {"variable_id": str(field.name)}, field, attrs, _digest(how)))
+            pieces.append(Piece(facets | {"variable_id": str(field.name)}, field, attrs, _digest(how)))
         if protocol(url) == "file":
             raw.close()  # it opens again when a chunk is read
         if wanted is None and any("time" in piece.field.dims for piece in pieces):
             return [piece for piece in pieces if "time" in piece.field.dims]
         return pieces
 
-    stores: dict[str, list[_Piece]] = {}
+    stores: dict[str, list[Piece]] = {}
     opened = map(read, files) if all(protocol(url) == "file" for url in files) else stream(read, files, 16)
     for piece in (piece for pieces in track(opened, "Opening files", len(files)) for piece in pieces):
         earlier = stores.setdefault(f"{to}/{_store_name(piece.facets)}", [])
@@ -114,9 +102,9 @@ def ingest(
     if not stores:
         raise InputError("There is nothing to ingest: no NetCDF file with a field was found.")
     if hybrid:
-        say(f"Left out, because hybrid levels need a pressure level to be named: {', '.join(sorted(hybrid))}.")
+        say(f"Not copied at every level, since theirs are hybrid: {', '.join(sorted(hybrid))}. `level` chooses some.")
 
-    plans = {url: _plan(url, pieces, repeated, storage_options) for url, pieces in stores.items()}  # all faults first
+    plans = {url: plan(url, pieces, repeated, storage_options) for url, pieces in stores.items()}  # all faults first
     for url, (ds, stored) in track(plans.items(), "Stores", len(plans)):
         if ds is None:
             writer.tidy_up(url, storage_options)
@@ -187,51 +175,3 @@ def _entries(
     left_out |= hybrid
     named = {name: entry for name, entry in first(known_names(), hybrid).items() if entry.level}
     return named | {name: entry for name, entry in every.items() if name not in hybrid}
-
-
-def _plan(
-    url: str, pieces: list[_Piece], repeated: Repeated, storage_options: Options
-) -> tuple[xr.Dataset | None, int]:
-    """What the store at `url` should hold (None if it does), and how many of those times it has."""
-    facets, where = pieces[0].facets, redact(url, storage_options)
-    keys, old = writer.keys_in(url, storage_options), None
-    if "zarr.json" in keys:
-        old = open_store(url, storage_options, **RAW)
-    ours = writer.UNFINISHED in keys or all(key.startswith(writer.UNFINISHED) for key in keys)
-    if not (ours if old is None else "ingested" in old.attrs):
-        raise StoreError(f"{where} exists and was not written by ingest. Move it, or choose another place.", where)
-    done = set() if old is None else set(old.attrs["ingested"].split())
-    if not (fresh := [piece for piece in pieces if piece.mark not in done]):
-        return None, 0
-    ds, stored = join([([piece.field], {}) for piece in fresh], repeated), 0
-    [name] = ds.data_vars
-    if old is not None:
-        [before] = tidy_fields(old, where, variables=[str(name)])
-        ds, stored = _extended(before, ds[name], where), before.sizes.get("time", 0)
-        if ds.sizes.get("time", 0) == stored:
-            return None, 0
-        ds[name] = ds[name].astype(before.dtype)
-        ds[name].encoding = old[name].encoding
-    try:
-        times.require_regular(ds.get("time", [0]), where)
-    except InputError as gap:
-        warnings.warn(f"{str(gap).partition('. ')[0]}. A later ingest cannot fill it.", stacklevel=4)
-    ds[name].attrs.pop(provenance.KEY, None)
-    attrs = common_attrs([*([] if old is None else [old.attrs]), *(piece.attrs for piece in fresh)])
-    marks = " ".join(sorted(done | {piece.mark for piece in fresh}))
-    return ds.assign_attrs(dict(sorted((attrs | facets | {"ingested": marks}).items()))), stored
-
-
-def _extended(before: xr.DataArray, new: xr.DataArray, where: str) -> xr.Dataset:
-    """What is stored, then what is new. Stored values are being read by others, so they never change."""
-    advice = "Ingest adds only later times. To change what is stored, ingest all the files to a new place."
-    try:
-        ds = join([([before], {}), ([new], {})], "error")
-    except StoreError:
-        raise
-    except InputError as error:
-        raise InputError(f"{str(error).partition('. ')[0]}. {advice}") from None
-    count = before.sizes.get("time", 0)
-    if ds.sizes.get("time", 0) > count and times.seconds(ds["time"])[count] <= times.seconds(before["time"])[-1]:
-        raise InputError(f"{where} has {times.span(before['time'])}, and the files add earlier times. {advice}")
-    return ds

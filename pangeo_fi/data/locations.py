@@ -66,7 +66,7 @@ def options_for(url: Location, storage_options: Options = None) -> dict[str, Any
     }
     if kind == "file" or (kind == "gs" and _S3_ONLY & {*options}):
         options = {}
-    if kind == "http" and {"anon", "token", "endpoint_url", "project", *_AWS_KEYS} & {*options}:
+    if kind == "http" and {"anon", "endpoint_url", "profile", "project", *_AWS_KEYS} & {*options}:
         options = {}  # these are for the buckets that a catalog on a web server points to
     options |= by_protocol.get(kind, {})
     if kind == "gs" and (options.pop("anon", False) or os.fspath(url).startswith(PUBLIC)):

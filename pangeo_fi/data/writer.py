@@ -112,7 +112,8 @@ def _skeleton(ds: xr.Dataset, name: str, own: dict[str, Any]) -> dict[str, Any]:
         units = {"units": "hours since 1850-01-01", "calendar": times.calendar(ds["time"])}
         encoding["time"] = {"chunks": (8192,), "dtype": "float64", **units}
     empty = dask.array.empty(ds[name].shape, dtype=ds[name].dtype, chunks=own["chunks"])
-    blank = ds.drop_encoding().copy(data={name: empty})
+    text = {key: coord.astype(object) for key, coord in ds.coords.variables.items() if coord.dtype.kind == "U"}
+    blank = ds.copy(data={name: empty}).assign_coords(text).drop_encoding()  # Zarr 3 has no text of fixed width
     objects: dict[str, Any] = {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")

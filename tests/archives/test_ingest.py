@@ -22,7 +22,7 @@ from tests.servers import wait_until
 STORE = "M.historical.r1i1p1f1.Amon.tas.gn.zarr"
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def five_months_to_a_chunk(monkeypatch):
     monkeypatch.setattr(writer, "CHUNK_BYTES", 5 * 24 * 4)
 
@@ -73,6 +73,7 @@ def test_cases_become_members_by_a_pattern(tmp_path):
     assert not np.allclose(ds["T050"][0], ds["T050"][1])
 
 
+@pytest.mark.usefixtures("five_months_to_a_chunk")
 def test_merra2_grows_month_by_month_into_the_store_of_one_ingest(data, tmp_path):
     real = xr.load_dataset(data / "merra2/merra2_1986_1995.nc").isel(time=slice(68, 75), lat=slice(4), lon=slice(6))
     files = merra2_files(real, tmp_path / "files")
@@ -112,6 +113,7 @@ def stops(files, out, allowed):
 
 
 @pytest.mark.parametrize("appending", [False, True])
+@pytest.mark.usefixtures("five_months_to_a_chunk")
 def test_stopped_at_any_write_a_reader_sees_nothing_new_and_a_second_run_finishes(tmp_path, appending):
     files = sorted(yearly_files(tmp_path / "files", [2000, 2001]).iterdir())
     pfi.ingest(files, tmp_path / "clean")
@@ -132,6 +134,7 @@ def test_stopped_at_any_write_a_reader_sees_nothing_new_and_a_second_run_finishe
     assert allowed > 10
 
 
+@pytest.mark.usefixtures("five_months_to_a_chunk")
 def test_a_killed_ingest_goes_on_where_it_stopped(s3, tmp_path):
     files, root = yearly_files(tmp_path / "files", range(2000, 2010)), s3.url()
     clean = pfi.ingest(files, f"{root}/clean", storage_options=s3.options).df["zstore"][0]
@@ -158,6 +161,7 @@ def test_a_killed_ingest_goes_on_where_it_stopped(s3, tmp_path):
     assert ours == theirs
 
 
+@pytest.mark.usefixtures("five_months_to_a_chunk")
 def test_chunks_left_from_other_files_are_not_believed(tmp_path):
     files = yearly_files(tmp_path / "files", [2000])
     assert stops(files, tmp_path / "out", allowed=4)
@@ -181,6 +185,7 @@ def test_what_is_stored_never_changes(tmp_path):
     assert contents(out) == before
 
 
+@pytest.mark.usefixtures("five_months_to_a_chunk")
 def test_later_files_take_the_stores_precision_and_chunks(tmp_path, monkeypatch):
     pfi.ingest(files := yearly_files(tmp_path / "files", [2000]), tmp_path / "out")
     monkeypatch.setattr(writer, "CHUNK_BYTES", 1e6)
@@ -190,6 +195,17 @@ def test_later_files_take_the_stores_precision_and_chunks(tmp_path, monkeypatch)
     np.testing.assert_array_equal(
         ds["tas"][0], np.concatenate([field(2000, months=12)["tas"], field(1, months=11)["tas"]])
     )
+
+
+@pytest.mark.filterwarnings("error:.*Zarr V3 specification")
+def test_runs_and_regions_inside_a_file_keep_their_labels(data, tmp_path):
+    file = data / "cmip6-regions/tas_annual_ar6_regions.nc"
+    xr.testing.assert_equal(pfi.load(pfi.ingest(file, tmp_path), "tas")["tas"], pfi.open_fields(file)["tas"])
+
+
+def test_two_runs_under_one_label_are_refused(data, tmp_path):
+    with pytest.raises(pfi.InputError, match=r"2000 is in both .*A1B.*E1.*tell them apart with a `pattern`"):
+        pfi.ingest(data / "um-north-america", tmp_path)
 
 
 def test_files_in_a_bucket(s3, tmp_path):
