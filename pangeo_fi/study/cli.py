@@ -1,5 +1,7 @@
 """The ``pangeo-fi`` command. Each subcommand imports what it needs when it runs, so that ``--help`` is quick."""
 
+import gc
+import json
 import warnings
 from pathlib import Path
 from typing import Any
@@ -138,13 +140,14 @@ main.add_command(catalog)
 
 
 def _run(path: Path, **options: Any) -> None:
-    import json
-
+    gc.disable()  # a fifth of a small study's time would go to searching the libraries for garbage
     from pangeo_fi.study import run as running
     from pangeo_fi.study.plan import plan_study
     from pangeo_fi.study.publish import PAGE
     from pangeo_fi.study.summary import summary
 
+    gc.freeze()
+    gc.enable()
     plan = plan_study(path)
     tree = running.run(plan, **options)
     for group, lines in summary(tree).items():

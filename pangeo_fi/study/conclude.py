@@ -1,7 +1,5 @@
 """The findings of a study. All its analyses share one level of significance, so this comes after the last of them."""
 
-import xarray as xr
-
 import pangeo_fi as pfi
 from pangeo_fi.study.importance import ImportanceEntry
 from pangeo_fi.study.pieces import key
@@ -17,14 +15,10 @@ def conclude(plan: Plan, store: Store) -> None:
     if all(store.holds(f"{job.path}/findings", shared) for job in jobs):
         return
 
-    def tested(path: str) -> xr.Dataset:
-        result = store.open(path)
-        return result[[name for name in ("importance", "null_importance") if name in result]].load()
-
-    results = [tested(job.path) for job in jobs]
+    results = [store.open(job.path) for job in jobs]
     for job, result in zip(jobs, results, strict=True):
         if not store.holds(f"{job.path}/findings", shared):
-            calm = None if job.parts[0].counterfactual is None else tested(f"{job.path}/counterfactual")
+            calm = None if job.parts[0].counterfactual is None else store.open(f"{job.path}/counterfactual")
             found = pfi.findings(result, calm, settings.level, members=settings.members, alongside=results)
             found.attrs = {name: value for name, value in found.attrs.items() if name not in ("sources", "entry")}
-            store.put(f"{job.path}/findings", {"": found}, shared, parent=store.open(job.path))
+            store.put(f"{job.path}/findings", {"": found}, shared, parent=result)

@@ -12,7 +12,7 @@ import pangeo_fi as pfi
 from pangeo_fi.analyses.esn import from_text
 from pangeo_fi.analyses.importance_settings import Importance, folds_of
 from pangeo_fi.analyses.input_features import InputFeatures
-from pangeo_fi.analyses.members import member_dim
+from pangeo_fi.analyses.members import MEMBER_DIMS, member_dim
 from pangeo_fi.analyses.pathway import networks
 from pangeo_fi.analyses.series import Source
 from pangeo_fi.analyses.statements import statements
@@ -57,15 +57,18 @@ class ImportanceEntry(Importance, NetworkEntry):
         if how.regions is not None:
             regions.named(source.target, how.regions, cell_weights(source.target, how.weights))
 
-    def analyse(self, z: Any, **how: Any) -> xr.Dataset:
-        return pfi.stzfi(z, self.esn, **how)
+    def analyse(self, z: Any) -> xr.Dataset:
+        return pfi.stzfi(z, self.esn, **self.how)
+
+    def on_counterfactual(self, fields: xr.Dataset) -> Self:
+        """The same analysis without maps and, for a single run, without members to hold out."""
+        alone = self.folds == "member" and all(fields.sizes.get(dim, 1) == 1 for dim in MEMBER_DIMS)
+        return self.replace(maps=False, folds=None if alone else self.folds)
 
     def compute(self, work: Work) -> dict[str, xr.Dataset]:
-        groups = {"": self.analyse(work.reductions, **self.how)}
+        groups = {"": self.analyse(work.reductions)}
         if work.counterfactual is not None:
-            alone = self.folds == "member" and work.counterfactual.z[self.target].ndim < work.fields[self.target].ndim
-            how = self.how | {"maps": False} | ({"folds": None} if alone else {})
-            groups["counterfactual"] = self.analyse(work.counterfactual, **how)
+            groups["counterfactual"] = self.on_counterfactual(work.counterfactual.z).analyse(work.counterfactual)
         return groups
 
     @staticmethod
@@ -128,8 +131,8 @@ class PathwayEntry(ImportanceEntry):
             raise ValueError("`regions` and `maps` belong to one target. Use an [[importance]] entry for them.")
         return self
 
-    def analyse(self, z: Any, **how: Any) -> xr.Dataset:
-        return pfi.pathway(z, self.esn, self.targets, **how)
+    def analyse(self, z: Any) -> xr.Dataset:
+        return pfi.pathway(z, self.esn, self.targets, **self.how)
 
 
 class FieldsEntry(NetworkEntry):

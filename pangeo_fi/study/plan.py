@@ -11,7 +11,7 @@ import pangeo_fi as pfi
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.study.entry import Entry
 from pangeo_fi.study.folder import Folder
-from pangeo_fi.study.importance import FieldsEntry
+from pangeo_fi.study.importance import FieldsEntry, ImportanceEntry
 from pangeo_fi.study.inputs import Part, open_parts
 from pangeo_fi.study.network import NetworkEntry
 from pangeo_fi.study.origin import left_out
@@ -116,23 +116,21 @@ def _job(study: Study, path: str, entry: Entry, parts: tuple[Part, ...], earlier
 
 def _problems(study: Study, entry: Entry, part: Part) -> Iterator[str]:
     names = entry.variables()
-    sides = {"": part.fields}
-    if entry.uses_anomalies and part.counterfactual is not None:
-        sides["In the counterfactual: "] = part.counterfactual
-    for side, ds in sides.items():
+    for side, ds in zip(("", "In the counterfactual: "), part.sides[: 1 + entry.uses_anomalies], strict=False):
         if absent := [name for name in names if name not in ds.data_vars]:
             yield from (f"{side}{unknown('variable', name, ds.data_vars)}" for name in absent)
             return
         try:
-            entry.check(ds[names])
+            if not side:
+                entry.check(ds[names])
+            elif isinstance(entry, ImportanceEntry):  # for the others it is only the baseline
+                entry.on_counterfactual(ds).check(ds[names])
+            if entry.uses_anomalies:  # lazy, so this checks the baseline and the pairing of runs without reading them
+                settings = anomaly_settings(study, part)
+                pfi.anomalies(ds[names], **settings | ({"baseline": None} if side else {}))
         except InputError as error:
             yield f"{side}{error}"
             return
-    for name in names if entry.uses_anomalies else []:
-        try:  # lazy, so it checks the baseline and the pairing of runs without reading them
-            pfi.anomalies(part.fields[name], **anomaly_settings(study, part))
-        except InputError as error:
-            yield str(error)
 
 
 def _done(study: Study, jobs: list[Job], problems: list[str]) -> set[str]:

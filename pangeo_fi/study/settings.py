@@ -84,8 +84,8 @@ class Study(Settings):
     entries: tuple[Entry, ...] = ()
 
     def as_written(self) -> dict[str, Any]:
-        """The settings that were given, laid out as in the file, without the cluster's and without credentials."""
-        written = self.model_dump(mode="json", exclude_defaults=True, exclude={"entries"})
+        """The settings that were given, laid out as in the file, without credentials or where it ran."""
+        written = self.model_dump(mode="json", exclude_defaults=True, exclude={"entries", "output", "report"})
         for entry in self.entries:
             written.setdefault(entry.kind, []).append(entry.model_dump(mode="json", exclude_unset=True))
         return written

@@ -262,3 +262,11 @@ def test_a_real_ensemble_takes_a_forcing_series_as_an_input(tmp_path, data):
         result, pfi.stzfi(pfi.anomalies(fields), ESN.replace(target="TREFHT", inputs=["AOD", "TREFHT"]), surrogates=3)
     )
     assert dict(result["importance"].sizes) == {"member": 2, "feature": 2, "time": 106}
+
+
+def test_one_counterfactual_serves_members_that_are_held_out(tmp_path):
+    tables = ENSEMBLE.replace("members = 2, eruption_size", 'members = "none", eruption_size')
+    tree = run(write(tmp_path, tables, ENTRY + 'folds = "member"', f'[[hold_out]]\nname = "h"\n{NETWORK}'))
+    calm = simulated(None, eruption_size=0)
+    assert_same(tree["importance/a"], pfi.stzfi(pfi.anomalies(FIELDS, calm), ESN, surrogates=3, folds="member"))
+    assert_same(tree["importance/a/counterfactual"], pfi.stzfi(pfi.anomalies(calm), ESN, surrogates=3))

@@ -1,0 +1,64 @@
+"""A mkdocs hook that writes the tables of the study reference from the settings themselves."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pydantic_core
+
+from pangeo_fi.analyses.importance_settings import Importance
+from pangeo_fi.cluster.settings import Cluster
+from pangeo_fi.settings import Settings
+from pangeo_fi.study.network import NetworkEntry
+from pangeo_fi.study.reading import TABLES
+from pangeo_fi.study.settings import KINDS, Anomalies, Findings, Noise, Study
+from pangeo_fi.study.source import Source
+
+MARK = "<!-- settings -->"
+
+
+def on_page_markdown(markdown: str, **context: Any) -> str:
+    return markdown.replace(MARK, "\n".join(_sections())) if MARK in markdown else markdown
+
+
+def _sections() -> Iterator[str]:
+    yield from _section("The top of the file", Study, {*TABLES, "entries"})
+    yield from _section("`[data]` and `[counterfactual]`", Source)
+    yield from _section("`[anomalies]`", Anomalies)
+    yield from _section("`[noise.<name>]`", Noise)
+    yield from _section("`[findings]`", Findings)
+    yield from _section("`[cluster]`", Cluster)
+    yield from _section("The network", NetworkEntry)
+    listed: set[str] = set()
+    for kind in KINDS:
+        shared = set(NetworkEntry.model_fields) if issubclass(kind, NetworkEntry) else set()
+        again = set(Importance.model_fields) if issubclass(kind, Importance) and "block" in listed else set()
+        also = "It takes the settings of [the network](#the-network)" + " and of [`importance`](#importance)" * bool(
+            again
+        )
+        yield from _section(f"`[[{kind.kind}]]`", kind, shared | again, f"{also}." if shared else "")
+        listed |= set(kind.model_fields)
+
+
+def _section(title: str, model: type[Settings], omit: Any = (), note: str = "") -> Iterator[str]:
+    yield from [f"## {title}", "", f"{_plain(inspect.getdoc(model))} {note}", ""]
+    yield from ["| Setting | Default | Meaning |", "| --- | --- | --- |"]
+    for name, field in sorted(model.model_fields.items(), key=lambda item: not item[1].is_required()):
+        if name not in omit:
+            if not field.description:
+                raise ValueError(f"The setting {model.__name__}.{name} has no docstring.")
+            default = "required" if field.is_required() else _toml(field.get_default(call_default_factory=True))
+            yield f"| `{name}` | {default} | {_plain(field.description)} |"
+    yield ""
+
+
+def _toml(value: Any) -> str:
+    value = pydantic_core.to_jsonable_python(value)
+    if isinstance(value, dict):
+        return "<br>".join(f"`{name} = {json.dumps(own)}`" for name, own in value.items())
+    return "" if value in (None, "", []) else f"`{json.dumps(value)}`"
+
+
+def _plain(text: str | None) -> str:
+    return " ".join((text or "").replace("``", "`").replace("|", "\\|").split())
