@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 
 import pangeo_fi as pfi
+from benchmarks.fields import red
 from benchmarks.measure import QUICK, Row, timed
 from pangeo_fi.data import catalog_runs
 from pangeo_fi.data.names import SHIPPED
@@ -85,7 +86,7 @@ def opening(folder: Path, bucket: Bucket, server: str) -> Row:
 
 def reading(folder: Path, bucket: Bucket, server: str) -> Iterator[Row]:
     shape = (48, 72) if QUICK else (192, 288)
-    ds = field(months=1980, shape=shape)
+    ds = red((1980, *shape), (180, -1, -1)).to_dataset(name="tas").compute()
     files = [folder / f"tas_{n}.nc" for n in range(11)]
     xr.save_mfdataset([ds.isel(time=slice(180 * n, 180 * (n + 1))) for n in range(11)], files)
     size = f"1980 × {shape[0]} × {shape[1]}"
@@ -100,6 +101,8 @@ def reading(folder: Path, bucket: Bucket, server: str) -> Iterator[Row]:
         theirs = timed(lambda: _touch(xr.open_zarr(url, **plain)))  # noqa: B023
         assert ours.value == theirs.value
         yield Row(f"Read that store from {where}", ours, "xarray `open_zarr`", theirs)
+    whole = timed(lambda: pfi.eofs(pfi.anomalies(pfi.open_fields(url, storage_options=options))["tas"]))
+    yield Row(f"Anomalies and 20 EOFs from that store on {server}", whole, "only reading it", theirs)
 
 
 def _touch(ds: xr.Dataset) -> float:
