@@ -13,7 +13,7 @@ from pangeo_fi.data.combine import fields_of
 from pangeo_fi.data.files import require_levels
 from pangeo_fi.data.locations import Location, Options
 from pangeo_fi.data.names import resolve
-from pangeo_fi.data.regrid import regrid
+from pangeo_fi.data.regrid import COMMON_GRID, regrid
 from pangeo_fi.data.runs import stack_runs
 from pangeo_fi.data.select import Selection, selection
 from pangeo_fi.data.splice import Repeated
@@ -53,7 +53,8 @@ def load(
         level: The level to take from fields that have several, as in `open_fields`.
         period: The first and last time to keep. A run that covers less of it than another does is left out.
         max_members: How many members of each model to keep, from the first.
-        grid: A grid for all runs, as `regrid` takes it, such as ``(90, 180)``. Models on different grids need one.
+        grid: A grid for all runs, as `regrid` takes it, such as ``(90, 180)``. By default runs that share a grid keep
+            it, and others go to 120 × 240. `load_each` keeps each model on its own.
         splice: Join each scenario to its historical run, under the scenario's label, where both are asked for.
         paired: Keep a member only if it has every experiment named in the query.
         repeated: What to do where a time comes twice with different values, as in `open_fields`.
@@ -138,22 +139,13 @@ def _left_out(chosen: Selection, runs: list[Run]) -> list[dict[str, str]]:
 
 
 def _stack(runs: list[Run], grid: Any, member: str) -> xr.Dataset:
-    if grid is None:
-        _require_one_grid(runs)
-        fields = [run.ds for run in runs]
-    else:
-        fields = [regrid(run.ds, grid) for run in runs]
-    ds = stack_runs(fields, [run.labels for run in runs])
+    if grid is None and not _share_a_grid(runs):
+        grid = COMMON_GRID
+    ds = stack_runs([run.ds if grid is None else regrid(run.ds, grid) for run in runs], [run.labels for run in runs])
     return ds.expand_dims(member) if member in ds.coords and not ds[member].ndim and "run" not in ds.dims else ds
 
 
-def _require_one_grid(runs: list[Run]) -> None:
+def _share_a_grid(runs: list[Run]) -> bool:
     first = {field.name: field for field in fields_of(runs[0].ds)}
-    for run in runs[1:]:
-        for field in fields_of(run.ds):
-            if field.name in first and horizontal.on_grid_of(field, first[field.name]) is None:
-                raise InputError(
-                    f"{field.name} is on different grids: {horizontal.describe_grid(first[field.name])} in {runs[0]}, "
-                    f"but {horizontal.describe_grid(field)} in {run}. Give one for all, such as grid=(90, 180), or "
-                    'take the models one at a time with `load_each` (each = "source_id" in a study).'
-                )
+    others = (field for run in runs[1:] for field in fields_of(run.ds) if field.name in first)
+    return all(horizontal.on_grid_of(field, first[field.name]) is not None for field in others)

@@ -15,6 +15,9 @@ from pangeo_fi.errors import InputError
 Fields = TypeVar("Fields", xr.Dataset, xr.DataArray)
 Grid = Sequence[int] | xr.Dataset | xr.DataArray
 
+COMMON_GRID = (120, 240)
+"""Where models on different grids meet, unless the user names a grid."""
+
 
 def regrid(fields: Fields, to: Grid, *, coverage: float = 0.5) -> Fields:
     """Area-weighted means of `fields` over the cells of another grid.

@@ -115,8 +115,8 @@ def test_a_run_that_covers_less_of_the_period_is_left_out(archive):
 def test_models_on_different_grids(archive):
     fine = field(1, shape=(8, 12))
     cat = archive({"A x r1": field(0), "A x r2": field(2), "B x r1": fine})
-    with pytest.raises(pfi.InputError, match=r"different grids.*A x r1.*B x r1.*grid=\(90, 180\).*load_each"):
-        pfi.load(cat, "tas")
+    assert pfi.load(cat, "tas")["tas"].shape == (3, 24, 120, 240)
+    assert pfi.load(cat, "tas", source_id="A")["tas"].shape == (2, 24, 4, 6)
     assert {model: ds["tas"].shape for model, ds in pfi.load_each(cat, "tas").items()} == {
         "A": (2, 24, 4, 6),
         "B": (1, 24, 8, 12),
