@@ -1,5 +1,6 @@
 """The figures of the inputs: their anomalies, their EOFs, and a forecast of them."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -33,19 +34,26 @@ def _overviews(z: Fields, variables: Variables) -> dict[str, xr.Dataset]:
 
 
 @styled
-def zonal_means(z: Fields, *, variables: Variables = None, event: Events = None, ax: AxesLike = None) -> Figure:
+def zonal_means(
+    z: Fields, *, variables: Variables = None, event: Events = None, by: str | None = "auto", ax: AxesLike = None
+) -> Figure:
     """Anomalies by latitude and time, averaged over runs: Figs. 1, 5 and 8 of Ries et al. (2025).
 
     Args:
         z: Anomalies, their `Reductions`, or a dict from each name to what `Reductions.overview` gave for it.
         variables: The variables to show, in order. Each has its own scale. Series, having no latitudes, are left out.
         event: A date such as "1991-06", a place on the axis, or several of them.
+        by: The run coordinate whose values get a column each, as in `importance`.
         ax: Axes to draw on, one for each panel.
     """
-    means = {name: o["zonal_mean"] for name, o in _overviews(z, variables).items() if "zonal_mean" in o}
-    if not means:
+    columns: dict[str, dict[str, xr.DataArray]] = defaultdict(dict)
+    for name, means in _overviews(z, variables).items():
+        if "zonal_mean" in means:
+            for label, part in compared(means, "zonal_mean", ["time", "lat"], by, "").items():
+                columns[label][name] = part["zonal_mean"]
+    if not columns:
         raise InputError("None of these variables has latitudes. pfi.plot.global_means draws series and regions.")
-    return heatmaps({"": means}, "lat", None, event, False, ax)
+    return heatmaps(columns, "lat", None, event, False, ax)
 
 
 @styled
@@ -60,7 +68,7 @@ def global_means(
 ) -> Figure:
     """Area-weighted mean anomalies, as the mean of the runs ± 1 sd: Figs. 2, 6, 9, C1 and C4 of Ries et al. (2025).
 
-    `counterfactual` takes the same forms as `z`, and `by` is as in `importance`. The rest is as in `zonal_means`.
+    `counterfactual` takes the same forms as `z`. The other arguments are those of `zonal_means`.
     """
     overviews = _overviews(z, variables)
     calm = {} if counterfactual is None else _overviews(counterfactual, None)

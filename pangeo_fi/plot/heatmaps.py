@@ -1,5 +1,6 @@
 """Panels of latitude, region or mode against time."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -30,7 +31,8 @@ def heatmap(ax: Axes, timeline: Timeline, values: xr.DataArray, norm: Normalize)
     else:
         step = int(np.ceil(rows.size / max(ax.bbox.height / ax.figure.dpi * 8.5, 1)))
         ax.set_yticks(rows[::step], [shorten(name, 20) for name in values[dim].values[::step]], fontsize=7.5)
-        ax.set_ylim(y[[-1, 0]] if dim == "mode" else y[[0, -1]])
+        north_up = all(re.fullmatch(r"[\d.]+[SN]? to [\d.]+[SN]?", str(name)) for name in values[dim].values)
+        ax.set_ylim(*y[[0, -1] if north_up else [-1, 0]])
     return image
 
 
@@ -44,7 +46,7 @@ def heatmaps(
 ) -> Figure:
     """A panel for each of ``columns[column][row]``, averaged over runs.
 
-    A column has one scale, which `labels` names. Without `labels`, each panel has its own, in its own units.
+    A column has one scale, which `labels` names. Without `labels`, a row has one, in its own units.
     """
     means = {c: {r: over_runs(v, [dim, "time"])[0] for r, v in column.items()} for c, column in columns.items()}
     rows = list(dict.fromkeys(row for column in means.values() for row in column))
@@ -54,6 +56,7 @@ def heatmaps(
     left = 0.3 + 0.062 * max(len(shorten(name, 20)) for v in every for name in v[dim].values) if named else 0.65
     height = float(np.clip(0.125 * count, 1.1, 0.125 * LABELLED_ROWS)) if named else 1.35
     size = ({1: 5.6, 2: 2.8}.get(len(means), 2.1), height)
+    same_scale = same_scale or not labels
     gap = (0.2 if same_scale else 0.7 + left, 0.33)
     figure, axes = panels(len(rows), len(means), ax, size=size, gap=gap, left=left, right=1.05, top=0.3)
     for index, (label, column) in enumerate(means.items()):
@@ -65,8 +68,9 @@ def heatmaps(
                 panel.set_yticks([])
                 panel.text(0.5, 0.5, "not an input", ha="center", va="center", transform=panel.transAxes)
                 continue
-            image = heatmap(panel, timeline, column[row], norm if labels else centred(column[row]))
-            if not labels:
+            scale = norm if labels else centred(*(other[row] for other in means.values() if row in other))
+            image = heatmap(panel, timeline, column[row], scale)
+            if not labels and index == len(means) - 1:
                 colorbar(image, panel, with_units("Anomaly", column[row]))
             if index and same_scale:
                 panel.tick_params(labelleft=False)

@@ -9,7 +9,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from pangeo_fi.data.grid import space_dims
-from pangeo_fi.data.times import label, within
+from pangeo_fi.data.times import frequency, label, span, within
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot import style
 from pangeo_fi.plot.compare import require
@@ -52,7 +52,6 @@ def skill(result: xr.Dataset, *, event: Events = None, ax: AxesLike = None) -> F
             style.title(panel, f"Trained until {part['split'].values}")
     if "train" in result["rmse"].dims:
         style.title(axes[0, 0], "Trained on one member, tested on another")
-    style.share_y(axes)
     style.shared_label(axes, _rmse(result))
     style.legend(axes[0, 0], entries | timeline.finish(axes, event))
     return figure
@@ -101,11 +100,17 @@ def _by_value(ax: Axes, values: np.ndarray, errors: np.ndarray) -> dict[str, Any
 
 @styled
 def forecast(result: xr.Dataset, time: str | None = None, *, ax: AxesLike = None) -> Figure:
-    """Maps of a forecast and of its spread over reservoirs, averaged over runs, at `time` or else the last time."""
+    """Maps of a forecast and of its spread over reservoirs, averaged over runs, at `time` or else the last time.
+
+    The forecast of a series is drawn over all times, within ± its spread.
+    """
     require(result, "spread", "Pass what pfi.forecast returned.")
+    heading = f"Forecast of {result.attrs.get('target', 'the target')}"
+    if not space_dims(result["forecast"]):
+        return _forecast_of_series(result, heading, ax)
     steps = np.flatnonzero(within(result["time"], (time, time)))
     if not steps.size:
-        raise InputError(f"The forecast runs from {label(result.time[0])} to {label(result.time[-1])}, not at {time}.")
+        raise InputError(f"The forecast runs from {span(result['time'].values)}, and has no time in {time}.")
     one = result[["forecast", "spread"]].isel(time=steps[0 if time else -1])
     mean, spread = (over_runs(one[name], space_dims(one[name]))[0] for name in ("forecast", "spread"))
     figure, axes = style.panels(2, 1, ax, size=(4.4, 2.2), left=0.55, right=0.95, top=0.3)
@@ -114,6 +119,18 @@ def forecast(result: xr.Dataset, time: str | None = None, *, ax: AxesLike = None
     image = draw_map(lower, spread, Normalize(0, style.centred(spread).vmax), style.SEQUENTIAL)
     style.colorbar(image, lower, style.with_units("Standard deviation", spread))
     upper.tick_params(labelbottom=False)
-    style.title(upper, f"Forecast of {result.attrs.get('target', 'the target')} for {label(one['time'])}")
+    style.title(upper, f"{heading} for {label(one['time'], frequency(result['time'].values))}")
     style.title(lower, "Spread over reservoirs")
+    return figure
+
+
+def _forecast_of_series(result: xr.Dataset, heading: str, ax: AxesLike) -> Figure:
+    figure, axes = time_panels(1, ax, [])
+    timeline, panel = Timeline(result["time"]), axes[0, 0]
+    mean, spread = (over_runs(result[name], ["time"])[0].values for name in ("forecast", "spread"))
+    panel.plot(timeline(result["time"]), mean)
+    band = panel.fill_between(timeline(result["time"]), mean - spread, mean + spread, alpha=0.22, lw=0)
+    style.title(panel, heading)
+    style.shared_label(axes, style.with_units("Anomaly", result["forecast"]))
+    style.legend(panel, {"± spread over reservoirs": band} | timeline.finish(axes))
     return figure

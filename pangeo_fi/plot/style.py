@@ -37,6 +37,8 @@ SEQUENTIAL = mpl.colormaps["viridis"].with_extremes(bad="#BBBBBB")
 _RC: dict[Any, Any] = {
     "text.parse_math": False,  # names come from users' files, and a $ in one is a dollar sign
     "text.usetex": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
@@ -46,7 +48,7 @@ _RC: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "axes.formatter.useoffset": False,
     "axes.formatter.use_mathtext": False,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.xmargin": 0,
     "lines.linewidth": 1.3,
     "legend.frameon": False,
@@ -100,11 +102,11 @@ def panels(
     width = left + columns * size[0] + (columns - 1) * gap[0] + right
     height = bottom + rows * size[1] + (rows - 1) * gap[1] + top
     if _offscreen.get():
-        figure = Figure(figsize=(width, height), layout="none")
+        figure = Figure(figsize=(width, height))
     else:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=(width, height), layout="none")
+        figure = pyplot.figure(figsize=(width, height))
     margins = {"left": left / width, "right": 1 - right / width, "bottom": bottom / height, "top": 1 - top / height}
     spacing = {"wspace": gap[0] / size[0], "hspace": gap[1] / size[1]}
     axes = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins | spacing)

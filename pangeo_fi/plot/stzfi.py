@@ -8,8 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pangeo_fi.data.grid import space_dims
-from pangeo_fi.data.times import label, within
+from pangeo_fi.data.times import frequency, label, span, within
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot import style
 from pangeo_fi.plot.compare import MOST, Results, chosen, compared, require
@@ -17,6 +16,8 @@ from pangeo_fi.plot.geography import map_panels
 from pangeo_fi.plot.heatmaps import heatmaps
 from pangeo_fi.plot.style import AxesLike, styled
 from pangeo_fi.plot.timeline import Events, Timeline, over_runs, series, time_panels
+
+_NOISE = "noise, to p = 0.05"
 
 Features = str | Sequence[str] | None
 
@@ -62,24 +63,27 @@ def importance(
         require(counterfactual, "importance", hint)
         lines.append(("counterfactual", counterfactual))
         colours.append(style.ORANGE if len(sets) == 1 else style.GREY)
-    figure, axes = time_panels(len(names), ax, [name for name, _ in lines])
-    timeline, entries, marks = Timeline(first["time"]), dict.fromkeys(name for name, _ in lines), {}
+    banded = len(sets) == 1 and "null_upper" in first and bool(np.isfinite(first["null_upper"]).any())
+    found = {} if findings is None else compared(findings, "significant", ["feature", "time"], by, "See pfi.findings.")
+    entries: dict[str, Any] = dict.fromkeys([*dict(lines), *[_NOISE] * banded, *["significant"] * bool(found)])
+    figure, axes = time_panels(len(names), ax, list(entries))
+    timeline = Timeline(first["time"])
     for panel, feature in zip(axes.flat, names, strict=True):
         style.title(panel, feature)
-        if len(sets) == 1 and "null_upper" in first and np.isfinite(first["null_upper"]).any():
-            marks["noise, to p = 0.05"] = _null_band(panel, timeline, first.sel(feature=feature))
+        if banded:
+            entries[_NOISE] = _null_band(panel, timeline, first.sel(feature=feature))
         for order, ((name, r), colour) in enumerate(zip(lines, colours, strict=True)):
             if feature in r["feature"]:
-                values = r["importance"].sel(feature=feature)
-                entries[name] = series(
-                    panel, timeline, values, colour, spread=len(sets) <= MOST, zorder=3 - order / 100
-                )
-        if findings is not None and feature in findings["feature"]:
-            marks |= _significant(panel, timeline, findings["significant"].sel(feature=feature))
+                values, look = r["importance"].sel(feature=feature), {"zorder": 3 - order / 100}
+                entries[name] = series(panel, timeline, values, colour, spread=len(sets) <= MOST, **look)
+        for row, (name, one) in enumerate(found.items()):
+            if feature in one["feature"] and (significant := one["significant"].sel(feature=feature)).any():
+                colour = dict(zip(sets, colours, strict=False)).get(name, "black") if len(found) > 1 else "black"
+                entries["significant"] = _marks(panel, timeline, significant, row, colour)
     if same_scale:
         style.share_y(axes)
     style.shared_label(axes, _quantity(first))
-    style.legend(axes[0, 0], {name: h for name, h in entries.items() if h} | marks | timeline.finish(axes, event))
+    style.legend(axes[0, 0], {name: h for name, h in entries.items() if h} | timeline.finish(axes, event))
     return figure
 
 
@@ -98,13 +102,12 @@ def _null_band(ax: Axes, timeline: Timeline, result: xr.Dataset) -> Any:
     return ax.fill_between(timeline(upper["time"]), np.minimum(upper.values, 0), upper.values, color=style.PALE, lw=0)
 
 
-def _significant(ax: Axes, timeline: Timeline, significant: xr.DataArray) -> dict[str, Any]:
-    anywhere = significant.astype(bool).any([dim for dim in significant.dims if dim != "time"])
-    if not (x := timeline(anywhere["time"])[anywhere.values]).size:
-        return {}
-    ax.margins(y=0.1)
-    look: dict[str, Any] = {"ls": "", "marker": "s", "ms": 2.5, "mew": 0, "color": "black"}
-    return {"significant": ax.plot(x, np.full(x.size, 0.03), transform=ax.get_xaxis_transform(), **look)[0]}
+def _marks(ax: Axes, timeline: Timeline, significant: xr.DataArray, row: int, colour: Any) -> Any:
+    """A row of squares below the lines, at the times that are significant in any run."""
+    x = timeline(significant["time"])[over_runs(significant, ["time"])[0].values > 0]
+    ax.margins(y=0.1 + 0.05 * row)
+    look: dict[str, Any] = {"ls": "", "marker": "s", "ms": 2.5, "mew": 0, "color": colour}
+    return ax.plot(x, np.full(x.size, 0.03 + 0.035 * row), transform=ax.get_xaxis_transform(), **look)[0]
 
 
 @styled
@@ -210,7 +213,8 @@ def importance_map(
     names = chosen("input", result["feature"].values, features)
     cells = result["importance_map"].sel(feature=names).isel(time=within(result["time"], period))
     if not cells.sizes["time"]:
-        raise InputError(f"The result runs from {label(result.time[0])} to {label(result.time[-1])}, not in {period}.")
-    when = " to ".join(dict.fromkeys(label(stamp) for stamp in cells["time"].values[[0, -1]]))
-    mean = cells.mean([dim for dim in cells.dims if dim not in ("feature", *space_dims(cells))]).compute()
+        raise InputError(f"The result runs from {span(result['time'].values)}, and has no time in {period}.")
+    step = frequency(result["time"].values)
+    when = " to ".join(dict.fromkeys(label(stamp, step) for stamp in cells["time"].values[[0, -1]]))
+    mean = cells.mean([dim for dim in result["importance"].dims if dim != "feature"]).compute()
     return map_panels({f"{name}, {when}": mean.sel(feature=name) for name in names}, _quantity(result), ax)

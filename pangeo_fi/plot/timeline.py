@@ -97,8 +97,8 @@ class Timeline:
 
 
 def time_panels(rows: int, ax: AxesLike, labels: Sequence[str], zero: bool = True) -> tuple[Figure, np.ndarray]:
-    """A column of panels for lines over time, with room above for a legend of `labels` and the usual marks."""
-    labels = [*labels, *["noise, to p = 0.05", "significant"][: 2 * (len(labels) < 3)], "event"]
+    """A column of panels for lines over time, with room above for a legend of `labels` and an event."""
+    labels = [*labels, "event"]
     lines = -(-len(labels) // legend_columns(labels, 6.4))
     figure, axes = panels(rows, 1, ax, size=(6.2, 1.3 if rows > 1 else 2.2), top=0.34 + 0.19 * lines)
     for panel in axes.flat:

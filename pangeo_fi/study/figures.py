@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from pangeo_fi import plot
 from pangeo_fi.data.times import label
+from pangeo_fi.plot.geography import mappable
 from pangeo_fi.plot.timeline import over_runs
 from pangeo_fi.study.groups import dataset
 
@@ -45,7 +46,7 @@ def _importance(node: xr.DataTree, event: str | None) -> Drawn:
     part = next((_PARTS[name] for name in _PARTS if name in result.coords), None)
     caption = f"How much the error in forecasting {result.attrs['target']} grows without {part or 'each input'}."
     if "null_upper" in result and not part:
-        caption += " In one run, noise in the input's place passes the grey band at 1 time in 20."
+        caption += " A grey band reaches the level that noise passes at 1 time in 20 of a run."
     yield "", caption, plot.importance(result, counterfactual=calm, findings=_child(node, "findings"), event=event)
     if part:  # a panel for every part would be dozens
         return
@@ -53,8 +54,8 @@ def _importance(node: xr.DataTree, event: str | None) -> Drawn:
         if f"importance_by_{dim}" in result and (dim != "lat" or result.sizes[dim] > 1):
             draw = getattr(plot, f"importance_by_{dim}")
             caption = f"Importance {where}. Red is where the forecast is worse without the input."
-            yield f"by-{dim}", caption, draw(result, event=event)
-    if "importance_map" in result:
+            yield f"by-{dim}", caption, draw(result, event=event, same_scale=True)
+    if "importance_map" in result and mappable(result["importance_map"]):
         total = over_runs(result["importance"], ["feature", "time"])[0].max("feature")
         peak = label(result["time"].values[np.nanargmax(total.values)])
         yield "map", "Importance in each cell, at the time of its peak.", plot.importance_map(result, (peak, peak))
@@ -114,7 +115,7 @@ def _tune(node: xr.DataTree, event: str | None) -> Drawn:
 
 
 def _forecast(node: xr.DataTree, event: str | None) -> Drawn:
-    yield "", "The last forecast, and how much the reservoirs disagree on it.", plot.forecast(dataset(node))
+    yield "", "The forecast, and how much the reservoirs disagree on it.", plot.forecast(dataset(node))
 
 
 def _pathway(node: xr.DataTree, event: str | None) -> Drawn:

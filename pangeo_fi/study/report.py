@@ -98,7 +98,7 @@ def _errors(tree: xr.DataTree, group: str) -> Iterator[dict[str, Any]]:
         parts = {"members not trained on": result}
     else:
         scored = "held-out data" if json.loads(result.attrs["settings"]).get("folds") else "the training data"
-        targets = result["target"].values if "target" in result.dims else []
+        targets = list(result["target"].values) if "target" in result.dims else []
         parts = {f"{scored}, for {name}": result.sel(target=name) for name in targets} or {scored: result}
     for scored, part in parts.items():
         yield {"group": group, "scored": scored, "units": result["rmse"].attrs.get("units", ""), "rmse": errors(part)}

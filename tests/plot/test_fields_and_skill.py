@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pangeo_fi as pfi
-from tests.plot.reading import assert_fits, curves, legend, mesh, titles
+from tests.plot.reading import assert_fits, band, curves, legend, mesh, titles
 
 
 def test_zonal_means_leave_out_a_series(z):
@@ -73,5 +73,13 @@ def test_a_forecast_is_mapped_at_the_time_asked_for(z, esn):
     for ax, name in zip(figure.axes, ["forecast", "spread"], strict=True):
         assert_allclose(mesh(ax).get_array(), forecast[name].sel(time="1992-01")[0].roll(lon=4))
     assert_fits(figure)
-    with pytest.raises(pfi.InputError, match="not at 2001"):
+    with pytest.raises(pfi.InputError, match="no time in 2001"):
         pfi.plot.forecast(forecast, "2001")
+
+
+def test_the_forecast_of_a_series_is_a_line(z, esn):
+    means = z.mean(["member", "lat", "lon"], keep_attrs=True)
+    forecast = pfi.forecast(pfi.fit(means, esn), means).compute()
+    figure = pfi.plot.forecast(forecast)
+    assert_allclose(band(figure.axes[0].collections[0])[1], forecast.forecast + forecast.spread)
+    assert_fits(figure)

@@ -44,6 +44,16 @@ def test_sizes_and_experiments_get_lines_of_their_own_and_members_are_averaged(r
     assert legend(pfi.plot.importance(ragged)) == ["ssp126", "ssp585"]
 
 
+def test_each_size_has_its_own_findings_and_the_legend_has_room(result):
+    size = xr.DataArray([0.5, 1, 1.5], {"eruption_size": [0.5, 1, 1.5]})
+    sizes = result[["importance"]] * size
+    found = xr.Dataset({"significant": (result.time.dt.month <= 2 * size).expand_dims(feature=["AOD"])})
+    figure = pfi.plot.importance(sizes, counterfactual=result, findings=found, event="1991-06")
+    marks = [line for line in figure.axes[0].lines if line.get_marker() == "s"]
+    assert [line.get_xdata().size for line in marks] == [3, 6, 9]
+    assert_fits(figure)
+
+
 def test_methods_and_groups_are_compared_in_one_figure(z, esn, result):
     grouped = pfi.stzfi(z, esn, surrogates=0, method="shapley", groups={"volcano": ["AOD", "LWTUP"]})
     figure = pfi.plot.importance({"zero": result, "shapley": grouped})
@@ -103,6 +113,13 @@ def test_the_map_is_the_mean_over_runs_and_the_period(result):
     assert_fits(figure)
 
 
+def test_the_map_of_a_target_of_regions_keeps_them_apart(z, esn):
+    regional = z.isel(member=0, lon=0, lat=[0, 3], drop=True).rename(lat="region").assign_coords(region=["a", "b"])
+    result = pfi.stzfi(regional, esn, surrogates=0, maps=True)
+    (ax,) = pfi.plot.importance_map(result, features="AOD").axes
+    assert_allclose([bar.get_height() for bar in ax.patches], result.importance_map.sel(feature="AOD").mean("time"))
+
+
 def test_it_draws_on_the_users_axes_and_leaves_their_settings_alone(result):
     before = dict(mpl.rcParams)
     figure, axes = plt.subplots(2, 3, layout="constrained")
@@ -130,7 +147,7 @@ def test_names_stay_text(result):
         ("importance", {"event": "June 1991"}, "not a date"),
         ("importance", {"counterfactual": xr.Dataset()}, "pfi.stzfi"),
         ("importance_by_mode", {}, 'by="mode"'),
-        ("importance_map", {"period": ("1980", "1981")}, "runs from 1990-05 to 1993-12"),
+        ("importance_map", {"period": ("1980", "1981")}, "1990-05 to 1993-12, and has no time"),
         ("tuning", {}, "pfi.tune"),
         ("eofs", {}, "pfi.eofs"),
     ],
