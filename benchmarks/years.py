@@ -78,9 +78,9 @@ def on_small_workers(store: str) -> str:
     planted = planted_patterns(GRID)
     likeness = [f"{name} {float(xr.corr(maps[name].sel(year=2100), planted[name])):.3f}" for name in planted]
     return (
-        f"{lost} workers restarted; validation RMSE {float(net['rmse'].sel(set='validation')):.1f} years; searches miss by "
-        f"at most {float(abs(maps['predicted_year'] - maps['year']).max()):.2f} years; the maps of 2100 correlate with "
-        f"the planted patterns at {', '.join(likeness)}"
+        f"{lost} workers restarted; validation RMSE {float(net['rmse'].sel(set='validation')):.1f} years; "
+        f"searches miss by at most {float(abs(maps['predicted_year'] - maps['year']).max()):.2f} years; "
+        f"the maps of 2100 correlate with the planted patterns at {', '.join(likeness)}"
     )
 
 

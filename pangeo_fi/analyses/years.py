@@ -11,6 +11,7 @@ from pangeo_fi.analyses import year_fitted, year_split
 from pangeo_fi.analyses.year_network import YearNetwork
 from pangeo_fi.analyses.year_training import train_networks
 from pangeo_fi.cluster.progress import track
+from pangeo_fi.cluster.tasks import stream
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.eofs import TOLERANCE, eofs, project
 from pangeo_fi.features.pool import Models, Pool, pool
@@ -72,10 +73,10 @@ def fit_prepared(prepared: Prepared, network: YearNetwork) -> xr.Dataset:
     if (count := present.any(axis=0).sum()) < 3:
         raise InputError(f"{' and '.join(surveys)} must share at least 3 years in some run, but there are {count}.")
     role = year_split.roles(pooled, groups, present.sum(axis=1) > 0, network)
-    bases, scores = {}, []
-    for name in track(surveys, "Principal components", len(surveys)):
-        bases[name], own = _components(surveys[name], role, network)
-        scores.append(own)
+    # Fields that must be read go one at a time, to stay within the memory budget.
+    width = 1 if any(found.field.chunks for found in surveys.values()) else None
+    components = stream(lambda found: _components(found, role, network), surveys.values(), width)
+    bases, scores = zip(*track(components, "Principal components", len(surveys)), strict=True)
 
     run, year = np.nonzero(present)
     owner = np.repeat(np.arange(len(scores)), [own.shape[-1] for own in scores])
@@ -95,10 +96,9 @@ def fit_prepared(prepared: Prepared, network: YearNetwork) -> xr.Dataset:
             "score_spread": ("input", x[seen].std(axis=0)),
             "mean_scores": (("year", "input"), mean_scores, {"long_name": "mean scores of the training runs"}),
         },
-        {"input_variable": ("input", np.array(list(bases), object)[owner[trained.inputs]])},
+        {"input_variable": ("input", np.array(list(surveys), object)[owner[trained.inputs]])},
     )
-    for (name, e), modes in zip(bases.items(), np.bincount(owner[trained.inputs]), strict=True):
-        found = surveys[name]
+    for (name, found), e, modes in zip(surveys.items(), bases, np.bincount(owner[trained.inputs]), strict=True):
         result.update(year_fitted.packed_eofs(name, e.isel(mode=slice(modes)), found.field, found.typical))
     result.update(year_fitted.packed_layers(trained.network, "network"))
     result.update(year_fitted.packed_layers(trained.ridge, "ridge"))

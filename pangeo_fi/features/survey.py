@@ -3,14 +3,15 @@
 import dataclasses
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dask
 import dask.array
 import numpy as np
 import xarray as xr
+from dask.system import CPU_COUNT
 
-from pangeo_fi.cluster.tasks import active_client, memory_budget, threads
+from pangeo_fi.cluster.tasks import active_client, memory_budget, stream, threads
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.fields import precision
 from pangeo_fi.features.pool import EXPERIMENT, Pool
@@ -55,23 +56,24 @@ class Survey:
 
 def survey(pool: Pool, name: str, baseline: tuple[int, int] | None, expected: Typical | None = None) -> Survey:
     """Read a variable once, and raise unless its runs are like each other, or like the `expected` ones."""
-    field = pool.fields[name]
-    inside, values = require_baseline(pool.years, baseline), _blocks(field)
-    if field.chunks and (values.nbytes <= memory_budget() * threads() or (pool.reduced and active_client())):
-        values = values.persist()  # workers spill to disk what they cannot hold
-    space = tuple(range(2, values.ndim))
-    chunks = (*values.chunks[:2], *((1,) * values.numblocks[axis] for axis in space), (5,))
-    sums = values.map_blocks(_sums, chunks=chunks, new_axis=values.ndim, meta=np.empty((0,) * len(chunks))).sum(space)
-    early = values[:, inside.argmax() : inside.argmax() + inside.sum()]
-    known = ~np.isnan(early)
-    own = dask.array.where(known, early, 0).sum(1, dtype=float) / dask.array.where(known.any(1), known.sum(1), np.nan)
-    sums, own = dask.compute(sums, own if inside.any() else None, scheduler=None if field.chunks else "threads")
+    field, inside = pool.fields[name], require_baseline(pool.years, baseline)
+    early = slice(inside.argmax(), inside.argmax() + inside.sum()) if baseline else slice(1)
+    if field.chunks is None:
+        parts = stream(lambda run: (_sums(run[None]), _mean(run[None, early])), field.values, CPU_COUNT)
+        sums, own = map(np.concatenate, zip(*parts, strict=True))
+    else:
+        field = field.copy(deep=False, data=_kept(field.data, pool.reduced))
+        values = field.data
+        chunks = (*values.chunks[:2], *((1,) * blocks for blocks in values.numblocks[2:]), (5,))
+        sums = values.map_blocks(_sums, chunks=chunks, new_axis=values.ndim, meta=np.empty((0,) * len(chunks)))
+        sums, own = dask.compute(sums, _mean(values[:, early]))
+    sums = sums.sum(axis=tuple(range(2, field.ndim)))
     cells, total, squares, pairs, changes = np.moveaxis(sums, -1, 0)
     if not cells.any():
         raise InputError(f"{name} is missing everywhere, in every run and year.")
     with np.errstate(invalid="ignore"):
         measures = total / cells, np.sqrt(squares / cells), np.sqrt(changes / pairs)
-    found = Survey(field.copy(deep=False, data=values) if field.chunks else field, None, *measures)
+    found = Survey(field, None, *measures)
     _require_same_scale(pool, name, found, expected or found.typical)
     if baseline is None:
         _require_same_zero(pool, name, found.mean, np.full((len(cells), 1), (expected or found.typical).mean))
@@ -94,16 +96,21 @@ def require_baseline(years: np.ndarray, baseline: tuple[int, int] | None) -> np.
     return inside
 
 
-def _blocks(field: xr.DataArray) -> dask.array.Array:
-    """The field in its own chunks, but with enough years in each to be worth a task and to show a change."""
-    if field.chunks is None:
-        return dask.array.from_array(
-            field.values, ("auto" if field.nbytes < _BLOCK_BYTES else 1, -1) + (-1,) * (field.ndim - 2), name=False
-        )
-    values = field.data
+def _kept(values: dask.array.Array, dear: bool) -> dask.array.Array:
+    """`values` with enough years in a chunk to be worth a task and to show a change, and held if that is wise."""
     runs, years, *space = values.chunksize
     wanted = max(_BLOCK_BYTES // (values.itemsize * runs * math.prod(space)), 2)
-    return values.rechunk({1: wanted // years * years}, method="tasks") if wanted >= 2 * years else values
+    if wanted >= 2 * years:
+        values = values.rechunk({1: wanted // years * years}, method="tasks")
+    fits = values.nbytes <= memory_budget() * threads()
+    return values.persist() if fits or (dear and active_client()) else values  # workers spill to disk
+
+
+def _mean(values: Any) -> Any:
+    """Over the years that have a value, and NaN without a warning where there are none."""
+    known = ~np.isnan(values)
+    count = known.sum(axis=1)
+    return np.where(known, values, 0).sum(axis=1, dtype=float) / np.where(count > 0, count, np.nan)
 
 
 def _sums(block: np.ndarray) -> np.ndarray:
