@@ -38,8 +38,8 @@ def active_worker() -> Worker:
 
 def planned_worker(cluster: Cluster | None, memory: str | None) -> Worker:
     """A worker of a cluster that is not started. Only a local one says its size in advance."""
-    cluster = cluster or Cluster(address="none")
-    if memory := Cluster(memory=memory).memory or cluster.memory:
+    cluster = cluster or Cluster.model_validate({"address": "none"})
+    if memory := Cluster.model_validate({"memory": memory}).memory or cluster.memory:
         return Worker(parse_bytes(memory), cluster.threads or 1)
     return active_worker() if cluster.kind in ("none", "local") else Worker(None, 1)
 

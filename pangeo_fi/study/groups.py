@@ -96,7 +96,7 @@ def _storable(ds: xr.Dataset) -> xr.Dataset:
 
 def _write_from_workers(folder: Folder, arrays: dict[str, dask.array.Array]) -> None:
     store = zarr_store(folder.url, folder.storage_options)
-    targets = [zarr.open_array(store, path=path).with_config({"write_empty_chunks": True}) for path in arrays]
+    targets: Any = [zarr.open_array(store, path=path).with_config({"write_empty_chunks": True}) for path in arrays]
     dask.array.store(list(arrays.values()), targets, lock=False)
     for path, array in arrays.items():
         if len(folder.sizes(f"{path}/c")) < array.npartitions:

@@ -75,7 +75,7 @@ class ImportanceEntry(Importance, NetworkEntry):
     def describe(node: xr.DataTree) -> list[str]:
         result = dataset(node)
         scored_on = "held-out data" if json.loads(result.attrs["settings"])["folds"] else "the training data"
-        targets = result["target"].values if "target" in result.dims else []
+        targets = result.indexes.get("target", ())
         each = [result.sel(target=name).assign_attrs(target=name) for name in targets] or [result]
         skill = [line for one in each for line in skill_lines(one, scored_on)]
         return [*statements(dataset(node.children["findings"])), *skill, *_doubts(node)]

@@ -6,7 +6,6 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import xarray as xr
 
@@ -15,8 +14,8 @@ from pangeo_fi.data.combine import combine
 from pangeo_fi.data.grid import run_dims
 from pangeo_fi.data.runs import stack_runs
 from pangeo_fi.errors import InputError, StoreError, unknown
-from pangeo_fi.study.origin import Origin, leave_out, left_out, with_records
-from pangeo_fi.study.pieces import key
+from pangeo_fi.study.opening import open_source
+from pangeo_fi.study.origin import Origin, leave_out, left_out, simulated
 from pangeo_fi.study.settings import Noise, Study
 from pangeo_fi.study.source import Source
 
@@ -52,106 +51,98 @@ class Part:
 def open_parts(study: Study, bad: Mapping[str, str], problems: list[str]) -> list[Part]:
     """Open every source, reading only metadata. What cannot be opened is added to `problems`."""
     used = list(dict.fromkeys(name for entry in study.entries for name in entry.variables()))
-    read = list(dict.fromkeys(study.noise[name].like if name in study.noise else name for name in used))
     noise = {name: own for name, own in study.noise.items() if name in used}
-    before = len(problems)
-    forced = _side("data", study.data, read, noise, bad, problems)
-    calm = _side("counterfactual", study.counterfactual, read, noise, bad, problems)
+    read = list(dict.fromkeys(noise[name].like if name in noise else name for name in used))
+    before, sides = len(problems), []
+    for table, sources in {"[data]": study.data, "[counterfactual]": study.counterfactual}.items():
+        opened = _open_all(table, sources, read, bad, problems)
+        try:
+            sides.append({label: _with_noise(_assemble(own, read), noise) for label, own in _by_part(opened).items()})
+        except InputError as error:
+            problems.append(f"{table}: {error}")
     if len(problems) > before:
         return []
+    forced, calm = sides
     parts = [Part(label, ds, calm.get(label, calm.get(""))) for label, ds in forced.items()]
     if unpaired := [part.label or "the data" for part in parts if calm and part.counterfactual is None]:
-        problems.append(
-            f"[counterfactual]: there is none for {', '.join(unpaired)}. Give both the same query and `each`."
-        )
+        problems.append(f"[counterfactual]: there is none for {', '.join(unpaired)}. Give both the same models.")
         return []
-    return (
-        [_without_orphans(part) for part in parts] if any(source.skip_bad for source in study.counterfactual) else parts
-    )
+    skips = any(source.skip_bad for source in study.counterfactual)
+    return [_without_orphans(part) for part in parts] if skips else parts
 
 
-def _side(
-    table: str,
-    sources: Sequence[Source],
-    variables: list[str],
-    noise: Mapping[str, Noise],
-    bad: Mapping[str, str],
-    problems: list[str],
-) -> dict[str, xr.Dataset]:
+def _open_all(
+    table: str, sources: Sequence[Source], variables: list[str], bad: Mapping[str, str], problems: list[str]
+) -> list[tuple[Source, dict[str, xr.Dataset]]]:
+    """All the sources, or none. Catalogs come last, and are asked for the variables that the others lack."""
     opened: dict[int, dict[str, xr.Dataset]] = {}
     for at, source in sorted(enumerate(sources), key=lambda item: bool(item[1].catalog)):
-        beside = [
-            i for i, other in enumerate(sources) if i != at and (other.labels == source.labels or not other.labels)
-        ]
-        provided = {name for i in beside for ds in opened.get(i, {}).values() for name in ds if not sources[i].catalog}
+        beside = [i for i, other in enumerate(sources) if i != at and other.labels in ({}, source.labels)]
+        given = {name for i in beside for ds in opened.get(i, {}).values() for name in ds}
         try:
-            opened[at] = _open(source, [name for name in variables if name not in provided], not beside, bad)
+            opened[at] = _open(source, [name for name in variables if name not in given], not beside, bad)
         except InputError as error:
-            problems.append(f"[{table}]{f' number {at + 1}' * (len(sources) > 1)}: {error}")
-    if len(opened) < len(sources) or not sources:
-        return {}
-    split = [set(parts) for parts in opened.values() if "" not in parts]
-    try:
-        if split and not set.intersection(*split):
-            raise InputError("The tables that have `each` share none of its values.")
-        return {
-            label: _assemble(
-                [(sources[at], opened[at].get(label, opened[at].get(""))) for at in sorted(opened)], variables, noise
-            )  # type: ignore[misc]
-            for label in (sorted(set.intersection(*split)) if split else [""])
-        }
-    except InputError as error:
-        problems.append(f"[{table}]: {error}")
-        return {}
+            problems.append(f"{table}{f' number {at + 1}' * (len(sources) > 1)}: {error}")
+    return [(source, opened[at]) for at, source in enumerate(sources) if len(opened) == len(sources)]
 
 
 def _open(source: Source, variables: list[str], alone: bool, bad: Mapping[str, str]) -> dict[str, xr.Dataset]:
     """Files are asked only for the variables in use. If they lack one, each entry will say which it needs."""
-    if source.catalog or source.variables:
-        return source.open(variables, bad)
-    if alone:
+    asked = bool(source.catalog or source.variables)
+    if asked or alone:
         try:
-            return source.open(variables, bad)
-        except StoreError:
-            raise
-        except InputError:
-            pass
-    return source.open(None, bad)
+            return open_source(source, variables, bad)
+        except InputError as error:
+            if asked or isinstance(error, StoreError):
+                raise
+    return open_source(source, None, bad)
 
 
-def _assemble(opened: list[tuple[Source, xr.Dataset]], variables: list[str], noise: Mapping[str, Noise]) -> xr.Dataset:
-    present = [str(name) for _, ds in opened for name in ds.data_vars]
-    complete = set(variables) <= set(present)  # if not, the others stay, to be offered as the nearest names
+def _by_part(opened: list[tuple[Source, dict[str, xr.Dataset]]]) -> dict[str, list[tuple[Source, xr.Dataset]]]:
+    """A source without `each` serves every part."""
+    split = [set(parts) for _, parts in opened if "" not in parts]
+    labels = sorted(set.intersection(*split)) if split else [""] * bool(opened)
+    if split and not labels:
+        raise InputError("The tables that have `each` share none of its values.")
+    return {label: [(source, parts[label if label in parts else ""]) for source, parts in opened] for label in labels}
+
+
+def _assemble(opened: list[tuple[Source, xr.Dataset]], variables: list[str]) -> xr.Dataset:
+    complete = set(variables) <= {name for _, ds in opened for name in ds}
     runs: dict[str, list[xr.Dataset]] = {}
-    for source, ds in opened:
-        if names := [name for name in ds.data_vars if name in variables or not complete]:
+    for source, ds in opened:  # where a variable is absent all stay, to be offered as the nearest names
+        if names := [name for name in ds if name in variables or not complete]:
             runs.setdefault(json.dumps(source.labels, sort_keys=True), []).append(ds[names])
     together = runs.pop("{}", [])
     if runs:
         labels = [json.loads(text) for text in runs]
         if len({tuple(own) for own in labels}) > 1:
             raise InputError(f"Every table's `labels` must have the same names. Found {' and '.join(runs)}.")
-        together.insert(0, stack_runs([_combined(pieces) for pieces in runs.values()], labels, squeeze=False))
-    ds = _combined(together)
-    ds = ds.drop_attrs(deep=False)
-    attrs: dict[str, Any] = {"left_out": json.dumps([row for _, own in opened for row in left_out(own)])}
+        together.insert(0, stack_runs([_combined(own, variables) for own in runs.values()], labels, squeeze=False))
+    ds = _combined(together, variables).drop_attrs(deep=False)
+    ds.attrs["left_out"] = json.dumps([row for _, own in opened for row in left_out(own)])
     for _, own in opened:
-        if str(own.attrs.get("source", "")).startswith("simulated"):
-            attrs["source"] = own.attrs["source"]
+        if str(own.attrs.get("source")).startswith("simulated"):
+            ds.attrs["source"] = own.attrs["source"]
+    return ds.assign({name: ds[name].variable.chunk() for name in ds if not ds[name].chunks})
+
+
+def _combined(pieces: list[xr.Dataset], variables: list[str]) -> xr.Dataset:
+    for name in (name for name in variables if sum(name in piece for piece in pieces) > 1):
+        raise InputError(f"Two tables give {name!r}. Tell them apart with `labels` or `variables`, or use one `path`.")
+    return pieces[0] if len(pieces) == 1 else combine(pieces)
+
+
+def _with_noise(ds: xr.Dataset, noise: Mapping[str, Noise]) -> xr.Dataset:
     for name, settings in noise.items():
-        if name in present:
+        if name in ds:
             raise InputError(f"There is a variable {name!r} already. Give the noise another name.")
         if settings.like not in ds:
-            raise unknown(f"variable for the noise {name!r} to be like,", settings.like, present)
-        record = {"location": "noise_like (simulated)", "fingerprint": key(settings.model_dump())[:16], "run": {}}
+            raise InputError(f"For the noise {name!r}: {unknown('variable', settings.like, ds)}")
         seed = zlib.crc32(name.encode()) if settings.seed is None else settings.seed
         field = pfi.noise_like(ds[settings.like], memory=settings.memory, seed=seed)
-        ds[name] = with_records(field, [{**record, "variable": name}])
-    return ds.assign({name: ds[name].variable.chunk() for name in ds if not ds[name].chunks}).assign_attrs(attrs)
-
-
-def _combined(pieces: list[xr.Dataset]) -> xr.Dataset:
-    return pieces[0] if len(pieces) == 1 else combine(pieces)
+        ds = ds.assign({name: simulated(field, "noise_like", [settings.memory, seed])})
+    return ds
 
 
 def _without_orphans(part: Part) -> Part:

@@ -16,6 +16,11 @@ def with_records(field: xr.DataArray, records: Iterable[Mapping[str, Any]]) -> x
     return field.assign_attrs({provenance.KEY: json.dumps(list(records))})
 
 
+def simulated(field: xr.DataArray, function: str, settings: Any) -> xr.DataArray:
+    """`field` with the settings that made it in the place of a store's fingerprint."""
+    return field.assign_attrs(provenance.record(f"{function} (simulated)", key(settings)[:16], str(field.name)))
+
+
 def left_out(ds: xr.Dataset) -> list[dict[str, str]]:
     """What was not taken into `ds`, and why."""
     return json.loads(ds.attrs.get("left_out", "[]"))

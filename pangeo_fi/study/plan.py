@@ -93,9 +93,9 @@ def plan(study: Study, bad: Mapping[str, str], problems: list[str]) -> Plan:
     return Plan(study, parts, list(jobs.values()), done, list(dict.fromkeys(problems)))
 
 
-def anomaly_settings(study: Study, part: Part) -> dict[str, Any]:
-    """The keywords of `anomalies` for the fields of `part`."""
-    return {**dict(study.anomalies), "baseline": part.counterfactual if study.uses_baseline else None}
+def anomaly_settings(study: Study, part: Part | None) -> dict[str, Any]:
+    """The keywords of `anomalies` for the forced fields of `part` or, with None, for a counterfactual."""
+    return {**dict(study.anomalies), "baseline": part.counterfactual if part and study.uses_baseline else None}
 
 
 def search_of(entry: Entry, part: Part) -> str | None:
@@ -126,8 +126,7 @@ def _problems(study: Study, entry: Entry, part: Part) -> Iterator[str]:
             elif isinstance(entry, ImportanceEntry):  # for the others it is only the baseline
                 entry.on_counterfactual(ds).check(ds[names])
             if entry.uses_anomalies:  # lazy, so this checks the baseline and the pairing of runs without reading them
-                settings = anomaly_settings(study, part)
-                pfi.anomalies(ds[names], **settings | ({"baseline": None} if side else {}))
+                pfi.anomalies(ds[names], **anomaly_settings(study, None if side else part))
         except InputError as error:
             yield f"{side}{error}"
             return

@@ -1,8 +1,10 @@
 """Reading a study file. Each table is checked on its own, so that one mistake does not hide the next."""
 
 import os
+import re
 import tomllib
 import typing
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,7 +30,8 @@ def read_study(path: str | os.PathLike[str], problems: list[str]) -> Study:
     """The sound parts of the study at `path`. What is wrong with the others is added to `problems`."""
     raw, reader = _toml(Path(path)), _Reader(Path(path).parent, problems)
     parts: dict[str, Any] = {"noise": {}}
-    for name, model in {"cluster": Cluster, "anomalies": Anomalies, "findings": Findings}.items():
+    single: dict[str, type[Settings]] = {"cluster": Cluster, "anomalies": Anomalies, "findings": Findings}
+    for name, model in single.items():
         if name in raw and (settings := reader.read(model, raw[name], f"[{name}]")):
             parts[name] = settings
     if parts.get("cluster") and parts["cluster"].address.endswith(".json"):
@@ -64,14 +67,26 @@ def read_study(path: str | os.PathLike[str], problems: list[str]) -> Study:
 
 def _toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read the study {path}: {error.strerror}. `pangeo-fi init` writes one.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = " Write a Windows path with / or in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
-        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
+        raise InputError(f"{path} is not valid TOML: {error}.{_hint(text, str(error))}") from None
+
+
+def _hint(text: str, error: str) -> str:
+    """The usual causes, which are hard to see. The line itself is not shown, since it may hold a secret."""
+    if not (at := re.search(r"line (\d+), column (\d+)", error)):
+        return ""
+    line = text.split("\n")[int(at[1]) - 1]
+    found = line[int(at[2]) - 1 :][:1]
+    if "\\" in line:
+        return " Write a Windows path with / or in single quotes."
+    if not found.isascii() or found == "`":
+        return f" There is a {unicodedata.name(found, 'special character').lower()} there."
+    return ' Text and dates such as "1991-06" go in quotes; true and false are in lower case.' * ("=" in line)
 
 
 def _listed(tables: Any) -> list[Any]:

@@ -130,16 +130,20 @@ def _work(study: Study, part: Part, folder: Folder, variables: set[str]) -> Work
     names = [str(name) for name in part.fields if name in variables]
     settings = anomaly_settings(study, part)
 
-    def reductions(ds: xr.Dataset, baseline: xr.Dataset | None, sides: slice) -> Any:
+    def reductions(ds: xr.Dataset, settings: dict[str, Any], sides: slice) -> Any:
         def keep(variable: str, run: dict[str, Any], what: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
             inputs = [origin.key(run) for origin in part.origins(variable)[sides]]
             how = study.anomalies.model_dump(exclude={"baseline"})
             return pieces.kept(folder, pieces.key(variable, what, how, inputs), make)
 
-        return pfi.Reductions(pfi.anomalies(ds[names], **settings | {"baseline": baseline}), keep=keep)
+        return pfi.Reductions(pfi.anomalies(ds[names], **settings), keep=keep)
 
-    forced = reductions(part.fields, settings["baseline"], slice(2 if study.uses_baseline else 1))
-    calm = None if part.counterfactual is None else reductions(part.counterfactual, None, slice(1, 2))
+    forced = reductions(part.fields, settings, slice(2 if study.uses_baseline else 1))
+    calm = (
+        None
+        if part.counterfactual is None
+        else reductions(part.counterfactual, anomaly_settings(study, None), slice(1, 2))
+    )
     return Work(part.fields, settings, forced, calm)
 
 

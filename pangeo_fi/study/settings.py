@@ -42,7 +42,7 @@ class Anomalies(Settings):
 class Findings(Settings):
     """What the summary and the report may claim. All importance and pathway entries share the one level."""
 
-    level: float = pydantic.Field(0.05, gt=0, lt=1)
+    level: float = pydantic.Field(default=0.05, gt=0, lt=1)
     """The chance that the study calls any useless input informative, and the share of an input's significant times
     that may be false."""
     members: str | None = None

@@ -68,7 +68,7 @@ class TuneEntry(_Scored):
             source.training(self.train_until, candidate)
 
     def memory(self, fields: xr.Dataset) -> float:
-        largest = {
+        largest: dict[str, Any] = {
             name: max(self.grid[name])
             for name in ("hidden", "reservoirs", "modes", "lags", "quadratic")
             if name in self.grid

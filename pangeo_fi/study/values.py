@@ -3,6 +3,7 @@
 import datetime
 from typing import Annotated, Any
 
+import numpy as np
 import pydantic
 import xarray as xr
 
@@ -19,7 +20,7 @@ def _date(given: Any) -> Any:
         raise ValueError(f'Write the date in quotes, as "1991-06". Found the number {given}.')
     text = str(given).strip() if isinstance(given, str | int | datetime.date) else given
     if isinstance(text, str):
-        times.within(times.month_starts([24_000]), (text, None))
+        times.within(np.array([2000]), (text, None))
     return text
 
 

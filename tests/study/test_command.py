@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import dask.array
 import numpy as np
 import pytest
 import xarray as xr
@@ -67,6 +68,9 @@ WRONG = {
     "two kinds of source": (FILE + 'catalog = "cmip6"\n' + ENTRY, "Found path and catalog"),
     "a setting of another source": (FILE + "max_members = 1\n" + ENTRY, "`max_members` needs `catalog`"),
     "broken TOML": ("[data\n", "not valid TOML"),
+    "a pasted space": (FILE.replace("= ", "=\N{NO-BREAK SPACE}") + ENTRY, "There is a no-break space there"),
+    "a bare month": (FILE + "period = [1990-01, 1992-12]\n" + ENTRY, 'dates such as "1991-06" go in quotes'),
+    "one variable from two tables": (2 * FILE.replace("[data]", "[[data]]") + ENTRY, "Two tables give 'AOD'"),
     "an escape in a path": ('[data]\npath = "runs\\new.nc"\n' + ENTRY, "a backslash starts an escape"),
     "a missing file": (FILE.replace("fields", "feilds") + ENTRY, "feilds.nc does not exist"),
     "a missing variable": (FILE + ENTRY.replace('"AOD"', '"AODD"'), "There is no variable 'AODD'. Did you mean 'AOD'?"),
@@ -119,13 +123,12 @@ def test_check_lists_every_problem_at_once(here):
     assert all(word in message for word in ["titel", "ridg", "lead", "block", "AODD", "LWTOP", "1980", "left alone"])
 
 
-def test_check_and_the_refusal_of_a_large_job_read_no_field(tmp_path, client):
+def test_check_and_the_refusal_of_a_large_job_read_no_field(tmp_path):
     shape = {"time": 120, "lat": 1800, "lon": 3600}
     coords = {"lat": np.linspace(-89.95, 89.95, 1800), "lon": np.arange(3600) / 10}
-    empty = xr.Variable(tuple(shape), np.broadcast_to(np.float32(0), (1, 1, 1))).chunk().data.map_blocks(np.abs)
-    huge = xr.Variable(tuple(shape), np.broadcast_to(empty, tuple(shape.values()))).chunk(-1)
+    huge = xr.Variable(tuple(shape), dask.array.zeros(tuple(shape.values()), dtype="float32", chunks=-1))
     fields = xr.Dataset({"AOD": huge, "T050": huge}, coords | {"time": xr.date_range("1990", periods=120, freq="MS")})
-    fields.to_zarr(tmp_path / "huge.zarr", compute=False, zarr_format=3)  # with no chunks, any read is an error
+    fields.to_zarr(tmp_path / "huge.zarr", compute=False, consolidated=False)  # with no chunks, any read is an error
     study = write(tmp_path, '[data]\npath = "huge.zarr"', ENTRY.replace("modes = 3", "modes = 120"))
     roomy = command("check", study, "--memory", "100GB")
     assert roomy.exit_code == 0
