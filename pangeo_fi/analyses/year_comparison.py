@@ -36,7 +36,7 @@ def compare_maps(
 
 def comparison(net: xr.Dataset, alopex: xr.Dataset) -> xr.Dataset:
     """`compare_maps` for the years and with the settings of the maps that Alopex made."""
-    years, reference, names = alopex["year"].values, alopex.attrs.get("reference"), year_fitted.variables(net)
+    years, reference, names = alopex["year"].values.tolist(), alopex.attrs.get("reference"), year_fitted.variables(net)
     settings = json.loads(alopex.attrs["settings"])
     maps = {"alopex": alopex} | {by: year_maps(net, years, reference, **settings | {"method": by}) for by in _OTHERS}
     scores = np.array([_mean_scores(net, year) for year in years])

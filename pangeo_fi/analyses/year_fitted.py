@@ -5,8 +5,8 @@ import xarray as xr
 
 from pangeo_fi.analyses.year_network import YearNetwork
 from pangeo_fi.errors import InputError
+from pangeo_fi.features.consistency import Typical
 from pangeo_fi.features.eofs import reconstruct
-from pangeo_fi.features.survey import Typical
 from pangeo_fi.models.perceptron import Layers
 
 _OF_EOFS = ("patterns", "mean", "weights", "variance_fraction")

@@ -64,7 +64,7 @@ def prepare(annual: Models, network: YearNetwork, variables: Sequence[str] | Non
     pooled = pool(annual, [variables] if isinstance(variables, str) else variables, network.grid)
     names = track(pooled.fields, "Annual fields", len(pooled.fields))
     surveys = {name: survey(pooled, name, network.baseline) for name in names}
-    marks = np.sum([found.size / (found.typical.size or 1) for found in surveys.values()], axis=0)
+    marks = np.sum([found.measures.size / (found.measures.typical.size or 1) for found in surveys.values()], axis=0)
     return Prepared(pooled, surveys, np.isfinite(marks), year_split.groups(pooled, marks))
 
 
@@ -99,7 +99,7 @@ def fit_prepared(prepared: Prepared, network: YearNetwork) -> xr.Dataset:
         {"input_variable": ("input", np.array(list(surveys), object)[owner[trained.inputs]])},
     )
     for (name, found), e, modes in zip(surveys.items(), bases, np.bincount(owner[trained.inputs]), strict=True):
-        result.update(year_fitted.packed_eofs(name, e.isel(mode=slice(modes)), found.field, found.typical))
+        result.update(year_fitted.packed_eofs(name, e.isel(mode=slice(modes)), found.field, found.measures.typical))
     result.update(year_fitted.packed_layers(trained.network, "network"))
     result.update(year_fitted.packed_layers(trained.ridge, "ridge"))
     result.update(trained.errors)
@@ -110,7 +110,7 @@ def _components(found: Survey, role: np.ndarray, network: YearNetwork) -> tuple[
     """One variable's EOFs, and the scores `(run, year, mode)` of all runs on them."""
     used, modes = role != "", max(modes for modes, _ in network.candidates)
     seen = used & (role != "test")
-    departures, present = found.departures(used), np.isfinite(found.mean[seen])
+    departures, present = found.departures(used), np.isfinite(found.measures.mean[seen])
     years = np.flatnonzero(present.any(axis=0))
     most = max(network.eof_samples or math.inf, 4 * modes)
     stride = math.ceil(present.sum() / most) if departures[0, 0].size > most else 1
@@ -120,7 +120,7 @@ def _components(found: Survey, role: np.ndarray, network: YearNetwork) -> tuple[
     e = eofs(sample, modes, network.eof_weights, pool=True, tolerance=TOLERANCE if stride == 1 else _SAMPLED_TOLERANCE)
     if not e["singular_values"].any():
         raise InputError(f"{found.field.name} never changes, so it cannot tell the year. Leave it out of `variables`.")
-    scores = np.zeros((*found.mean.shape, e.sizes["mode"]), np.float32)
+    scores = np.zeros((*found.measures.mean.shape, e.sizes["mode"]), np.float32)
     scores[used] = np.nan_to_num(project(e, departures).values)
     return e, scores
 
@@ -139,7 +139,7 @@ def predict_years(net: xr.Dataset, other: Models) -> xr.DataArray:
     scores = []
     for name, e in bases.items():
         found = survey(pooled, name, network.baseline, year_fitted.typical(net, name))
-        scores.append(project(e, found.departures(np.ones(len(found.mean), bool))).values)
+        scores.append(project(e, found.departures(np.ones(len(found.measures.mean), bool))).values)
     x = np.concatenate(scores, axis=-1)
     predicted = perceptron.predict(year_fitted.layers(net), x.reshape(-1, x.shape[-1]).astype(float))
     return pooled.labelled(predicted.reshape(x.shape[:2]), long_name="predicted year").rename("predicted_year")

@@ -32,9 +32,10 @@ def annual_means(ds: Fields) -> Fields:
             f"Annual means need a `time` or `year` coordinate, but the dimensions are {dict(ds.sizes)} and the "
             f"coordinates {list(ds.coords)}. Open the data with `open_fields`, or name its time dimension 'time'."
         )
-    stamps, real = read_time(ds, dim, provenance.location(ds))
+    numbered = ds[dim].dtype.kind in "iu" and "units" not in ds[dim].attrs and ds[dim].values.min() >= 850
+    stamps, real = read_time(ds, dim, provenance.location(ds), "years" if numbered else None)
     order = np.argsort(stamps, kind="stable")
-    years, weights = _weights(stamps[order])
+    years, weights = _weights(stamps[order], annual=numbered or dim == "year")
     records = np.flatnonzero(real)[order]
     if weights is not None:
         records, years, weights = records[weights > 0], years[weights > 0], weights[weights > 0]
@@ -50,9 +51,10 @@ def annual_means(ds: Fields) -> Fields:
     return xr.Dataset(means, {**ds.coords, "year": np.unique(years)}, ds.attrs)
 
 
-def _weights(stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def _weights(stamps: np.ndarray, annual: bool) -> tuple[np.ndarray, np.ndarray | None]:
     """The year of each stamp and its share of that year, which is 0 in incomplete years. Annual data have no shares."""
-    step, calendar = times.frequency(stamps), times.calendar(stamps)
+    step: times.Frequency = "year" if annual else times.frequency(stamps)
+    calendar = times.calendar(stamps)
     periods = times.periods(stamps, step)
     for at in np.flatnonzero(np.diff(periods) == 0):
         raise InputError(

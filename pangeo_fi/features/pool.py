@@ -109,12 +109,18 @@ def _named(key: Hashable, ds: xr.Dataset | xr.DataArray, keyed: bool) -> xr.Data
     return ds.expand_dims([name for name, coord in ds.coords.items() if _is_label(str(name)) and not coord.ndim])
 
 
-def _dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
+def _dataset(data: xr.Dataset | xr.DataArray | xr.DataTree) -> xr.Dataset:
+    if isinstance(data, xr.DataTree):
+        data = data.to_dataset()
     if not isinstance(data, xr.Dataset | xr.DataArray):
         raise InputError(
             f"Each model must be an xarray Dataset, not {type(data).__name__}. Open it with `open_fields`."
         )
-    return data.to_dataset(name=data.name or "field") if isinstance(data, xr.DataArray) else data
+    ds = data.to_dataset(name=data.name or "data") if isinstance(data, xr.DataArray) else data
+    for dim in ("time", "year"):
+        if dim in ds.coords and not ds[dim].ndim and not {"time", "year"} & set(ds.dims):
+            ds = ds.expand_dims(dim)
+    return ds.reset_index([dim for dim, index in ds.indexes.items() if dim in ds.dims and index.nlevels > 1])
 
 
 def _variables(ds: xr.Dataset, wanted: Sequence[str] | None) -> list[str]:

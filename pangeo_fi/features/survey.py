@@ -1,9 +1,9 @@
-"""One pass over a pooled variable: which years each run has, its baseline, and whether the runs' units agree."""
+"""One pass over a pooled variable: which years each run has, how large its values are, and its baseline."""
 
 import dataclasses
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.array
@@ -13,40 +13,23 @@ from dask.system import CPU_COUNT
 
 from pangeo_fi.cluster.tasks import active_client, memory_budget, stream, threads
 from pangeo_fi.errors import InputError
+from pangeo_fi.features.consistency import Measures, Typical, require_same_cells, require_same_scale, require_same_zero
 from pangeo_fi.features.fields import precision
 from pangeo_fi.features.pool import EXPERIMENT, Pool
 
 _BLOCK_BYTES = 2**25
 _CACHED_VALUES = 2**18
 _SAMPLED_CELLS = 1000  # enough to measure the change from year to year
-_APART = 10  # Models differ by less than this factor in size or in variability. Units differ by more in both.
-
-
-class Typical(NamedTuple):
-    """Medians over the annual fields of a variable."""
-
-    mean: float
-    size: float
-    """The root mean square."""
-    change: float
-    """The root mean square of the change from the year before."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Survey:
-    """A variable, with the measures of `Typical` over `(run, year)`. They are NaN where there is no data."""
+    """A variable, and what one pass showed of it."""
 
     field: xr.DataArray
     baseline: np.ndarray | None
     """Over `(run, *space)`."""
-    mean: np.ndarray
-    size: np.ndarray
-    change: np.ndarray
-
-    @property
-    def typical(self) -> Typical:
-        found = (values[~np.isnan(values)] for values in (self.mean, self.size, self.change))
-        return Typical(*(float(np.median(values)) if values.size else math.nan for values in found))
+    measures: Measures
 
     def departures(self, runs: np.ndarray) -> xr.DataArray:
         """Those of the runs for which `runs` is true, less their baselines."""
@@ -71,18 +54,19 @@ def survey(pool: Pool, name: str, baseline: tuple[int, int] | None, expected: Ty
     cells, total, squares, pairs, changes = np.moveaxis(sums, -1, 0)
     if not cells.any():
         raise InputError(f"{name} is missing everywhere, in every run and year.")
-    with np.errstate(invalid="ignore"):
-        measures = total / cells, np.sqrt(squares / cells), np.sqrt(changes / pairs)
-    found = Survey(field, None, *measures)
-    _require_same_scale(pool, name, found, expected or found.typical)
+    cells = np.where(cells, cells, np.nan)
+    found = Measures(total / cells, np.sqrt(squares / cells), np.sqrt(changes / np.where(pairs, pairs, np.nan)), cells)
+    expected = expected or found.typical
+    require_same_cells(pool, name, found, expected)
+    require_same_scale(pool, name, found, expected)
     if baseline is None:
-        _require_same_zero(pool, name, found.mean, np.full((len(cells), 1), (expected or found.typical).mean))
-        return found
+        require_same_zero(pool, name, found.mean, np.full((len(cells), 1), expected.mean))
+        return Survey(field, None, found)
     donors = _donors(pool, name, cells > 0, inside, baseline)
     levels = [np.nanmean(found.mean[runs][:, inside]) if len(runs) else np.nan for runs in donors]
-    _require_same_zero(pool, name, found.mean, np.array(levels)[:, None])
+    require_same_zero(pool, name, found.mean, np.array(levels)[:, None])
     means = [own[runs if len(runs) else [run]].mean(axis=0) for run, runs in enumerate(donors)]
-    return dataclasses.replace(found, baseline=np.array(means, precision(field.dtype)))
+    return Survey(field, np.array(means, precision(field.dtype)), found)
 
 
 def require_baseline(years: np.ndarray, baseline: tuple[int, int] | None) -> np.ndarray:
@@ -152,36 +136,3 @@ def _donors(
             "`baseline` that it covers."
         )
     return donors
-
-
-def _require_same_scale(pool: Pool, name: str, found: Survey, typical: Typical) -> None:
-    wild = np.isinf(found.size) | (found.size > 1e10 * (found.typical.change or math.inf))
-    for run, year in np.argwhere(wild):
-        raise InputError(
-            f"{pool.describe(name, [run])} has values near {found.size[run, year]:.0e} in {pool.years[year]}, "
-            "which look like undeclared fill values. Set them to NaN, or open the files with `open_fields`."
-        )
-    if not typical.change > 0:
-        return
-    size, change = found.size / typical.size, found.change / typical.change
-    odd = (np.minimum(size, change) > _APART) | (np.maximum(size, change) < 1 / _APART)
-    celsius = typical.mean - 273.15 * (typical.mean > 180)
-    odd |= (change > 1.4) & (np.abs(found.mean - (1.8 * celsius + 32)) < min(np.abs(0.8 * celsius + 32) / 4, 12))  # °F
-    if (runs := np.flatnonzero(odd.sum(axis=1) > 0.3 * np.isfinite(change).sum(axis=1))).size:
-        raise InputError(
-            f"{pool.describe(name, runs)} seems to be in other units than the rest: its values are about "
-            f"{np.median(found.size[runs[0], odd[runs[0]]]):.3g} where {typical.size:.3g} is usual. Convert every "
-            "model to the same units, or pass one Dataset for each with its own `units` attribute."
-        )
-
-
-def _require_same_zero(pool: Pool, name: str, means: np.ndarray, origins: np.ndarray) -> None:
-    """Raise where kelvin and °C are mixed in such a way that taking away the baseline would not mend it."""
-    known = np.concatenate([values[~np.isnan(values)] for values in (means, origins)])
-    if not ((np.abs(known + 15) < 75) | (np.abs(known - 260) < 80)).all():
-        return  # these are not temperatures on Earth
-    for run, year in np.argwhere(np.abs(means - origins) > 120):
-        raise InputError(
-            f"{pool.describe(name, [run])} seems to mix units, K and °C: its mean is {means[run, year]:.1f} in "
-            f"{pool.years[year]}, against {origins[run, 0]:.1f} elsewhere. Convert all of it to the same units."
-        )

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from pangeo_fi.errors import InputError
 
 _WINDOW = 10  # steps between updates of the temperature
+_HALVINGS = 4
 _Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # outputs and targets of some searches -> their losses
 
 
@@ -56,7 +57,8 @@ def alopex(
         step: δ, one number or one for each element of an input.
         steps: The most steps to take.
         tolerance: The loss at which a search stops: by default `step` for a value, and 0.01 for a class.
-        patience: With no tolerance, a search stops after this many steps that did not lower its loss.
+        patience: After this many steps that did not lower its loss, a search with no tolerance stops. One with a
+            tolerance, which may be stepping over its target, halves its δ, up to four times.
         bounds: The lowest and the highest that an input may go.
         seed: Seeds the random moves.
     """
@@ -65,8 +67,8 @@ def alopex(
     if start.ndim < 2 or not start.size or not np.isfinite(start).all():
         raise InputError(f"start must hold finite numbers, with the shape (restarts, ...). It has shape {start.shape}.")
     size = np.asarray(step, dtype)
-    if not (size > 0).all():
-        raise InputError(f"step must be positive, but is {size.min()}.")
+    if not (size > 0).all() or steps < 1 or patience < 1:
+        raise InputError(f"step, steps and patience must be positive, but are {size.min()}, {steps} and {patience}.")
     if tolerance is None:
         tolerance = float(size.max()) if value is not None else 0.01 if label is not None else None
 
@@ -102,7 +104,7 @@ def _walk(
     active = np.arange(count)
     loss = evaluate(x, active)
     best, lowest, lowest_at = x.copy(), np.where(np.isnan(loss), np.inf, loss), np.zeros(count, int)
-    converged, history = np.zeros(count, bool), []
+    converged, halvings, history = np.zeros(count, bool), np.zeros(count, int), []
     down = rng.random(x.shape) < 0.5
     change, heat, temperature = np.zeros(count), np.zeros(count), np.zeros(count)
 
@@ -125,7 +127,9 @@ def _walk(
             temperature, heat = heat / min(now, _WINDOW), np.zeros_like(heat)
         turn = 0.5 + 0.5 * np.tanh(0.5 * change / np.maximum(temperature, 1e-100))
         down ^= rng.random(x.shape, np.float32) < turn.astype(np.float32).reshape(per_row)
-        x = x + (size - 2 * size * down)
+        halvings[active] = np.maximum(halvings[active], np.minimum((now - lowest_at[active]) // patience, _HALVINGS))
+        move = size - 2 * size * down
+        x = x + (move * (0.5 ** halvings[active]).astype(x.dtype).reshape(per_row) if halvings.any() else move)
         if bounds is not None:
             np.clip(x, *bounds, out=x)
         previous, loss = loss, evaluate(x, active)

@@ -89,6 +89,26 @@ def test_other_layouts_grids_and_units_give_the_same_predictions():
         same_years(pfi.predict_years(fitted(), other), expected)
 
 
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda tas: tas.rename(None),
+        lambda tas: tas.rename(year="time", source_id="model"),
+        lambda tas: tas.expand_dims(member=[1]).stack(run=["source_id", "member"]),
+        lambda tas: xr.DataTree.from_dict(apart(tas.to_dataset())),
+    ],
+)
+def test_other_containers_give_the_same_network(arrange, tmp_path):
+    net = pfi.fit_years(arrange(models()["tas"]), QUICK)
+    same_years(net["predicted_year"], pfi.fit_years(models()["tas"], QUICK)["predicted_year"])
+    pfi.save(net, str(tmp_path / "net.zarr"))
+
+
+def test_one_year_alone_can_be_dated_by_a_network_with_no_baseline():
+    net = pfi.fit_years(models(), QUICK.replace(baseline=None, validation=0))
+    same_years(pfi.predict_years(net, models().sel(year=2050)), net["predicted_year"].sel(year=2050))
+
+
 def test_units_that_each_model_states_are_converted():
     given = apart(models())
     odd = given["model-03"]
@@ -125,6 +145,7 @@ def test_the_baseline_takes_away_the_difference_between_kelvin_and_celsius():
         ("tas", lambda tas: 1.8 * (tas - 273.15) + 32, slice(None), "other units"),
         ("tas", lambda tas: tas - 273.15, slice(2015, None), "K and °C.* in 2015"),
         ("tas", lambda tas: tas.where(tas["lat"] < 70, 1e20), slice(1990, 1990), "in 1990.*fill values"),
+        ("tas", lambda tas: tas.where(tas["lat"] > 0), slice(None), "only 48 cells, where 96 are usual"),
         ("tas", lambda tas: tas * np.nan, slice(1850, 1949), "no year in the baseline 1850-1900.*covers 1950-2100"),
     ],
 )

@@ -131,7 +131,7 @@ def test_a_stored_network_gives_the_same_answers(tmp_path, name):
         (lambda ds: pfi.fit_years(ds, SMALL, ["tass"]), "Did you mean 'tas'"),
         (lambda ds: pfi.fit_years(ds, {"modes": 5}), "must be a YearNetwork"),
         (lambda ds: pfi.fit_years("tas.nc"), "Give a Dataset"),
-        (lambda ds: pfi.fit_years(ds.isel(year=0)), "No variable has a `year`"),
+        (lambda ds: pfi.fit_years(ds.isel(year=0, drop=True)), "No variable has a `year`"),
         (lambda ds: pfi.fit_years(ds.isel(year=[0, 1])), "at least 3 years"),
         (lambda ds: pfi.fit_years(ds.assign(pr=0 * ds["pr"]), SMALL), "pr never changes"),
         (lambda ds: pfi.fit_years(ds.assign(pr=np.nan * ds["pr"])), "pr is missing everywhere"),

@@ -59,6 +59,11 @@ def test_it_minimises_a_function_that_has_no_gradient():
     assert np.abs(found.x - 1).max() < 0.05
 
 
+def test_a_search_that_steps_over_its_target_takes_shorter_steps():
+    found = alopex(lambda x: x[:, 0], np.zeros((3, 1)), value=0.55, step=0.1, tolerance=0.01, patience=20)
+    assert found.converged.all()
+
+
 def test_a_target_out_of_reach_is_reported_with_the_nearest_point():
     found = alopex(lambda x: np.tanh(linear(x)), START, value=[0.5, 2], steps=500)
     assert found.converged.tolist() == [[True] * 20, [False] * 20]
