@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pangeo_fi.analyses.counterfactual import compared
 from pangeo_fi.analyses.ensembles import Ensembles
-from pangeo_fi.errors import InputError, unknown
+from pangeo_fi.errors import InputError
 from pangeo_fi.features.fields import coords_over
 from pangeo_fi.models import significance
 
+_ROUNDING = 1e-12
 _NAMES = {
     "importance": "importance (rise in RMSE), mean of the members",
-    "members": "members",
     "p_overall": "p-value over the whole period, adjusted for all inputs and ensembles",
     "informative": "the input passes the surrogates over the whole period",
     "q_value": "false discovery rate at which the time is significant",
@@ -41,7 +42,8 @@ def findings(
     Args:
         result: From `stzfi` or `pathway`. With too few surrogates to reach `level`, nothing is tested.
         counterfactual: The same analysis of the runs without the forcing. A time must then also be more important in
-            the forced runs, by a t-test that pairs members of the same label.
+            the forced runs, by a t-test that pairs members of the same label. Each side is
+            measured from the mean of its own surrogates.
         level: The chance of calling any useless input informative, and the share of an input's significant times that
             may be false.
         members: The dimension or coordinate of the members, if it has no usual name such as "member" or "member_id".
@@ -56,86 +58,65 @@ def findings(
     if not 0 < level < 1:
         raise InputError(f"The level must lie between 0 and 1, such as 0.05, not {level}.")
     ensembles = Ensembles(_checked(result), members)
-    curves = _curves(result, ensembles)
-    surrogates, needed = curves.shape[1] - 1, max(math.ceil(1 / level - 1e-9) - 1, 3)
+    curves, needed = _curves(ensembles), max(math.ceil(1 / level - _ROUNDING) - 1, 3)
     overall, p = np.full(len(curves), np.nan), np.full_like(curves[:, 0], np.nan)
-    if surrogates >= needed:
-        rest = [_curves(other, Ensembles(_checked(other), members)) for other in alongside if other is not result]
-        family = [curves, *(other for other in rest if other.shape[1] > needed)]
-        draws = min(one.shape[1] for one in family)
-        statistic = np.concatenate([significance.overall(one[:, :draws]) for one in family])
-        overall, p = significance.step_down(statistic)[: len(curves)], significance.pooled(curves)
-    informative = overall <= level + 1e-12
+    if curves.shape[1] > needed:
+        others = (Ensembles(_checked(other), members, required=False) for other in alongside)
+        family = [ensembles, *(other for other in others if other.result.sizes.get("surrogate", 0) >= needed)]
+        overall = _overall(family)[: len(curves)]
+        p = np.maximum(significance.pooled(curves), significance.mirrored(curves[:, 0]))
+    informative = overall <= level + _ROUNDING
 
     found = {"importance": curves[:, 0], "p_overall": overall, "informative": informative}
     if counterfactual is not None:
-        calm = Ensembles(
-            _alike(_checked(counterfactual), result), members if members in counterfactual.coords else None
-        )
-        each = [_compared(ensembles, at, calm) for at in range(len(ensembles.labels))]
-        found["difference"], found["p_paired"] = map(np.concatenate, zip(*each, strict=True))
+        found["difference"], found["p_paired"] = compared(ensembles, _checked(counterfactual), members)
         tested = np.isfinite(found["p_paired"]).any(1, keepdims=True)
         p = np.where(tested, np.maximum(p, found["p_paired"] * informative.sum()), p)
     found["q_value"] = np.maximum(significance.false_discovery(p), overall[:, None])
-    found["significant"] = found["q_value"] <= level + 1e-12
-
-    dims, shape = (*ensembles.sizes, "feature"), (*ensembles.sizes.values(), result.sizes["feature"])
-    variables: dict[str, Any] = {
-        name: ((*dims, "time")[: len(dims) + values.ndim - 1], values.reshape(shape + values.shape[1:]))
-        for name, values in found.items()
-    }
-    variables["members"] = (
-        dims[:-1],
-        np.reshape([len(ensembles.members(at)) for at in range(len(ensembles.labels))], shape[:-1]),
+    found["significant"] = found["q_value"] <= level + _ROUNDING
+    return _labelled(found, ensembles).assign_attrs(
+        level=level, surrogates=curves.shape[1] - 1, surrogates_needed=needed
     )
-    labelled = xr.Dataset(variables, coords_over(result, ["feature", "time"])).assign_coords(ensembles.coords)
-    for name in labelled.data_vars:
-        units = result["importance"].attrs.get("units", "") if name in ("importance", "difference") else "1"
-        labelled[name].attrs = {"long_name": _NAMES[str(name)], "units": units}
-    return labelled.assign_attrs(result.attrs, level=level, surrogates=surrogates, surrogates_needed=needed)
 
 
 def _checked(result: xr.Dataset) -> xr.Dataset:
-    if not isinstance(result, xr.Dataset) or "importance" not in result:
-        raise InputError("Findings need the Dataset that `stzfi` or `pathway` returned, with its `importance`.")
-    if lost := [dim for dim in ("feature", "time") if dim not in result["importance"].dims]:
-        raise InputError(f"The result has lost its {lost[0]!r} dimension. Select with a list: sel({lost[0]}=[...]).")
-    return result
+    """The variables that the tests need, read once."""
+    if not isinstance(result, xr.Dataset) or not {"importance", "rmse_climatology"} <= set(result):
+        raise InputError("Findings need the whole Dataset that `stzfi` or `pathway` returned.")
+    if lost := [dim for dim in ("feature", "time") if not result["importance"].sizes.get(dim)]:
+        raise InputError(f"The result has no {lost[0]!r} dimension left. Select with a list: sel({lost[0]}=[...]).")
+    return result[[name for name in ("importance", "null_importance", "rmse_climatology") if name in result]].load()
 
 
-def _curves(result: xr.Dataset, ensembles: Ensembles) -> np.ndarray:
-    """The members' mean over (ensemble and feature, draw, time). Draw 0 is the real one, and the rest are surrogates."""
+def _curves(ensembles: Ensembles) -> np.ndarray:
+    """The members' mean over (ensemble and feature, draw, time). Draw 0 is real, and the rest are surrogates."""
 
     def one(at: int) -> np.ndarray:
-        real = ensembles.values(at, "importance").mean(1)[:, None]
-        return (
-            np.hstack([real, ensembles.values(at, "null_importance").mean(1)]) if "null_importance" in result else real
+        draws = [ensembles.values(at, "importance").mean(0)[:, None]]
+        if "null_importance" in ensembles.result:
+            draws.append(ensembles.values(at, "null_importance").mean(0))
+        return np.hstack(draws)
+
+    return np.concatenate([one(at) for at in range(len(ensembles))])
+
+
+def _overall(family: list[Ensembles]) -> np.ndarray:
+    """The p-value of every feature of every ensemble. A time weighs as much as the target then has to explain."""
+    draws, totals = 1 + min(one.result.sizes["surrogate"] for one in family), []
+    for one in family:
+        variance = [(one.values(at, "rmse_climatology") ** 2).mean(0) for at in range(len(one))]
+        totals.append(
+            significance.overall(_curves(one)[:, :draws], np.repeat(variance, one.result.sizes["feature"], 0))
         )
-
-    return np.concatenate([one(at) for at in range(len(ensembles.labels))])
-
-
-def _alike(counterfactual: xr.Dataset, result: xr.Dataset) -> xr.Dataset:
-    """The counterfactual at the features and times of the result, and NaN at times that it lacks."""
-    if counterfactual.attrs.get("target") != result.attrs.get("target"):
-        raise InputError("The counterfactual is a result for another target. Run the same analysis on both.")
-    for name in result.indexes["feature"].difference(counterfactual.indexes["feature"]):
-        raise unknown("feature of the counterfactual", name, counterfactual.indexes["feature"])
-    return counterfactual.reindex(feature=result["feature"].values, time=result["time"].values)
+    return significance.step_down(np.concatenate(totals))
 
 
-def _compared(forced: Ensembles, at: int, calm: Ensembles) -> tuple[np.ndarray, np.ndarray]:
-    """The difference of one ensemble from its counterfactual, and its p-value, over (feature, time)."""
-    labels = forced.labels[at]
-    varied = {name for other in calm.labels for name in other if other[name] != calm.labels[0][name]}
-    twins = [i for i, other in enumerate(calm.labels) if all(other[name] == labels.get(name) for name in varied)]
-    if len(twins) != 1:
-        raise InputError(f"No one counterfactual matches the runs {labels}: it has {calm.labels[:5]}.")
-    ours, theirs = forced.values(at, "importance"), calm.values(twins[0], "importance")
-    names, others = forced.members(at), calm.members(twins[0])
-    if paired := len(names) > 1 and set(names) <= set(others):
-        theirs = theirs[:, [others.index(name) for name in names]]
-    difference = ours.mean(1) - theirs.mean(1)
-    if len(names) + len(others) < 3:
-        return difference, np.full_like(difference, np.nan)
-    return difference, significance.exceeds(ours, theirs, paired)
+def _labelled(found: dict[str, np.ndarray], ensembles: Ensembles) -> xr.Dataset:
+    result, runs, shape = ensembles.result, tuple(ensembles.sizes), tuple(ensembles.sizes.values())
+    counts = np.reshape([len(ensembles.members(at)) for at in range(len(ensembles))], shape)
+    variables: dict[str, Any] = {"members": (runs, counts, {"long_name": "members that were averaged"})}
+    for name, values in found.items():
+        units = result["importance"].attrs.get("units", "") if name in ("importance", "difference") else "1"
+        dims, attrs = (*runs, "feature", "time")[: len(runs) + values.ndim], {"long_name": _NAMES[name], "units": units}
+        variables[name] = dims, values.reshape(*shape, -1, *values.shape[1:]), attrs
+    return xr.Dataset(variables, coords_over(result, ["feature", "time"]), result.attrs).assign_coords(ensembles.coords)

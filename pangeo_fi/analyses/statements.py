@@ -1,6 +1,6 @@
 """Findings as stretches of time, and as sentences."""
 
-from collections.abc import Iterator
+import json
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import xarray as xr
 
 from pangeo_fi.analyses.ensembles import labels_of
 from pangeo_fi.data import times
+from pangeo_fi.errors import InputError
 from pangeo_fi.features.fields import each_run
 
 _MOST_EPISODES = 3  # in one sentence
@@ -30,27 +31,34 @@ def episodes(found: xr.Dataset) -> list[dict[str, Any]]:
 
 def statements(found: xr.Dataset) -> list[str]:
     """Sentences that claim what survives in the result of `findings`, and no more."""
+    parts = _ensembles(found)
     surrogates, needed, level = (found.attrs[name] for name in ("surrogates", "surrogates_needed", "level"))
     if surrogates < needed:
         had = f"there are only {surrogates}" if surrogates else "there are none"
         return [f"Nothing was tested: that takes at least {needed} surrogates, and {had}. Noise has importance too."]
     lines = []
-    for target, run, part in _ensembles(found):
+    for target, run, part in parts:
         where = ", ".join(f"{name} {label}" for name, label in run.items())
         lines += [f"{where}: {line}" if where else line for line in _about(target, part)]
     if "p_paired" in found and found["p_paired"].isnull().all(["feature", "time"]).any():
         lines.append("The counterfactual was not tested: that takes the same times, and more than one run of either.")
     return [
         *lines,
-        f"Tested against {surrogates} surrogates at the {100 * level:g}% level, over all inputs and times together. Importance shows association, not cause.",
+        f"Tested against {surrogates} surrogates at the {100 * level:g}% level, over all inputs and times together. "
+        "Importance shows association, not cause.",
     ]
 
 
-def _ensembles(found: xr.Dataset) -> Iterator[tuple[str, dict[str, Any], xr.Dataset]]:
+def _ensembles(found: xr.Dataset) -> list[tuple[str, dict[str, Any], xr.Dataset]]:
+    """The target, the other labels and the findings of each."""
+    if not isinstance(found, xr.Dataset) or "significant" not in found or "feature" not in found.dims:
+        raise InputError("Pass what `findings` returned. To keep some features, select them with a list.")
+    parts = []
     for run in each_run({str(dim): size for dim, size in found["members"].sizes.items()}):
         part, labels = found.isel(run), labels_of(found, run)
         labels.pop("target", None)
-        yield str(part["target"].values if "target" in part.coords else found.attrs["target"]), labels, part
+        parts.append((str(part["target"].values if "target" in part.coords else found.attrs["target"]), labels, part))
+    return parts
 
 
 def _stretches(one: xr.Dataset) -> list[dict[str, Any]]:
@@ -71,12 +79,13 @@ def _about(target: str, found: xr.Dataset) -> list[str]:
     """What one ensemble shows of one target."""
     compared = "p_paired" in found and bool(found["p_paired"].notnull().any())
     beyond = ", more than in the counterfactual," if compared else ""
+    groups = json.loads(found.attrs["settings"])["groups"] or {}
     claims, memory = [], []
     for feature in found["feature"].values[found["informative"].values.astype(bool)]:
         one = found.sel(feature=feature)
         stretches = _stretches(one)
-        if one.coords.get("feature_input", one["feature"]) == target:
-            memory.append(str(feature))
+        if target in groups.get(feature, [one.coords.get("feature_input", one["feature"]).item()]):
+            memory.append(f"its own past, in the group {feature}," if feature in groups else "its own past")
         elif stretches:
             claims.append(f"{feature} informs {target}{beyond} {_when(stretches)}.")
         elif compared:
@@ -85,7 +94,7 @@ def _about(target: str, found: xr.Dataset) -> list[str]:
             claims.append(f"{feature} informs {target} over the period as a whole, and no single time stands out.")
     other = "other " * bool(memory)
     lines = claims or [f"No finding: no {other}input helps to forecast {target} more than noise would."]
-    return lines + [f"{target} has memory: its own past helps to forecast it."] * bool(memory)
+    return lines + [f"{target} has memory: {past} helps to forecast it." for past in dict.fromkeys(memory)]
 
 
 def _when(stretches: list[dict[str, Any]]) -> str:
