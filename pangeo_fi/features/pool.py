@@ -10,7 +10,7 @@ import xarray as xr
 
 from pangeo_fi.data import provenance
 from pangeo_fi.data.grid import field_names, run_dims, space_dims
-from pangeo_fi.data.regrid import regrid
+from pangeo_fi.data.regrid import COMMON_GRID, regrid
 from pangeo_fi.data.units import convert
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features.annual import annual_means
@@ -19,7 +19,6 @@ from pangeo_fi.features.fields import coords_over, describe_run, each_run, in_me
 Models = xr.Dataset | xr.DataArray | Mapping[str, xr.Dataset] | Sequence[xr.Dataset]
 Grid = tuple[int, int] | Mapping[str, xr.DataArray] | None
 
-COMMON_GRID = (120, 240)
 MODEL = re.compile(r"source_id|model(_id)?|source|gcm")
 MEMBER = re.compile(r"member(_id)?|variant_label|realization|ensemble(_member)?|ens|number")
 EXPERIMENT = re.compile(r"experiment(_id)?|scenario|scen|activity_id|ssp|rcp")
