@@ -59,7 +59,7 @@ def convergence(maps: xr.Dataset, ax: AxesLike = None) -> Figure:
     searches = {str(y): (maps["loss"].sel(year=y), maps["converged"].sel(year=y)) for y in maps["year"].values}
     if "reference" in maps.attrs:
         searches = {
-            f"{maps.attrs['reference']} (reference)": (maps["reference_loss"], maps["reference_converged"])
+            f"{maps.attrs['reference']} (ref.)": (maps["reference_loss"], maps["reference_converged"])
         } | searches
     columns = min(len(searches), 3 if len(searches) != 4 else 2)
     figure, axes = style.panels(-(-len(searches) // columns), columns, ax, size=(2.3, 1.4), gap=(0.5, 0.55), top=0.35)
@@ -161,11 +161,11 @@ def _map_grid(rows: int, columns: int, ax: AxesLike) -> tuple[Figure, np.ndarray
 
 
 def _stipple(ax: Axes, agree: xr.DataArray) -> None:
-    """A dot on evenly spread cells of a map, or on the bars of regions, where `agree` is true."""
+    """A dot on evenly spread cells of a map, or under the bars of regions, where `agree` is true."""
     lat, lon = latitude(agree), longitude(agree)
     if lat is None or lon is None or not mappable(agree):
         x = np.flatnonzero(agree.values)
-        y = np.zeros(len(x))
+        y, size = np.full(len(x), 0.95 * ax.get_ylim()[0]), 5.0
     else:
         (west, east), (south, north) = ax.get_xlim(), ax.get_ylim()
         y, x, marked = (own.transpose(*agree.dims).values.ravel() for own in xr.broadcast(lat, lon, agree))
@@ -176,5 +176,5 @@ def _stipple(ax: Axes, agree: xr.DataArray) -> None:
         )
         order = np.argsort(np.hypot(*(offsets - 0.5)))
         shown = order[np.unique(boxes[:, order], axis=1, return_index=True)[1]]
-        x, y = x[shown[marked[shown]]], y[shown[marked[shown]]]
-    ax.plot(x, y, ".", ms=1.8, mew=0, color="black", scalex=False, scaley=False)
+        x, y, size = x[shown[marked[shown]]], y[shown[marked[shown]]], 1.8
+    ax.plot(x, y, ".", ms=size, mew=0, color="black", scalex=False, scaley=False)

@@ -36,7 +36,7 @@ def test_a_search_that_failed_has_its_own_colour(maps):
     failed = maps.copy(deep=True)
     failed["converged"][1, 0] = False
     figure = pfi.plot.convergence(failed)
-    assert titles(figure) == ["1900 (reference): 3 of 3 met", "1950: 3 of 3 met", "2050: 2 of 3 met"]
+    assert titles(figure) == ["1900 (ref.): 3 of 3 met", "1950: 3 of 3 met", "2050: 2 of 3 met"]
     first, *others = (line.get_color() for line in figure.axes[2].lines)
     assert first not in others
 
