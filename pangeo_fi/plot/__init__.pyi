@@ -7,9 +7,7 @@ from .scores import forecast as forecast
 from .scores import skill as skill
 from .scores import tuning as tuning
 from .stzfi import importance as importance
-from .stzfi import importance_by_input_region as importance_by_input_region
 from .stzfi import importance_by_lat as importance_by_lat
-from .stzfi import importance_by_mode as importance_by_mode
 from .stzfi import importance_by_region as importance_by_region
 from .stzfi import importance_map as importance_map
 from .years import convergence as convergence

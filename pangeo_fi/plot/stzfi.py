@@ -37,8 +37,8 @@ def importance(
     """Importance over time, a panel for each input: the mean of the runs within ± 1 standard deviation.
 
     Figs. 3, 7, 10, C2, C3, C5 and C6 of Ries et al. (2025). A single result also shows its null band, which reaches up
-    to what noise passes in one time of twenty. A result by mode or by input region is drawn as in `importance_by_mode`,
-    unless `features` picks some of it, such as "AOD mode 1".
+    to what noise passes in one time of twenty. For a result by mode or by input region, each input's panel has a row
+    for each of its parts, unless `features` names parts, such as "AOD mode 1".
 
     Args:
         result: From `stzfi`, or a dict of such results by label, to compare methods, inputs or sources.
@@ -54,8 +54,9 @@ def importance(
     hint = "Pass what pfi.stzfi returned."
     sets = compared(result, "importance", ["feature", "time"], by, hint)
     first = next(iter(sets.values()))
-    if features is None and (parts := {"feature_mode", "feature_region"} & set(first.coords)):
-        return _across(parts.pop(), hint, sets, event, None, by, same_scale, ax)
+    parts = {"feature_mode", "feature_region"} & set(first.coords)
+    if parts and (features is None or np.isin(features, first["feature_input"].values.tolist()).all()):
+        return _across(parts.pop(), hint, sets, event, features, by, same_scale, ax)
     names = chosen("input", (name for r in sets.values() for name in r["feature"].values), features)
     lines = [(name or _runs(r), r) for name, r in sets.items()]
     colours = style.colours(len(sets), ordered=isinstance(result, xr.Dataset) and style.numbered(sets))
@@ -140,34 +141,6 @@ def importance_by_region(
 ) -> Figure:
     """As `importance_by_lat`, for the regions of the target that were given as ``stzfi(regions=...)``."""
     return _across("region", "Call pfi.stzfi with regions=.", result, event, features, by, same_scale, ax)
-
-
-@styled
-def importance_by_mode(
-    result: Results,
-    *,
-    event: Events = None,
-    features: Features = None,
-    by: str | None = "auto",
-    same_scale: bool = False,
-    ax: AxesLike = None,
-) -> Figure:
-    """As `importance_by_lat`, for each EOF of each input, from ``stzfi(by="mode")``."""
-    return _across("feature_mode", 'Call pfi.stzfi with by="mode".', result, event, features, by, same_scale, ax)
-
-
-@styled
-def importance_by_input_region(
-    result: Results,
-    *,
-    event: Events = None,
-    features: Features = None,
-    by: str | None = "auto",
-    same_scale: bool = False,
-    ax: AxesLike = None,
-) -> Figure:
-    """As `importance_by_lat`, for the part of each input that lies in a region, from ``stzfi(by="region")``."""
-    return _across("feature_region", 'Call pfi.stzfi with by="region".', result, event, features, by, same_scale, ax)
 
 
 def _across(

@@ -91,16 +91,14 @@ def test_regions_are_labelled_rows(result):
     assert_fits(figure)
 
 
-@pytest.mark.parametrize(
-    ("how", "draw"),
-    [({"by": "mode"}, "importance_by_mode"), ({"by": "region", "input_regions": 60}, "importance_by_input_region")],
-)
-def test_parts_of_an_input_are_rows_of_its_panel(z, esn, how, draw):
+@pytest.mark.parametrize("how", [{"by": "mode"}, {"by": "region", "input_regions": 60}])
+def test_parts_of_an_input_are_rows_of_its_panel(z, esn, how):
     parts = pfi.stzfi(z, esn, surrogates=0, **how)
-    for figure in (getattr(pfi.plot, draw)(parts), pfi.plot.importance(parts)):
-        assert titles(figure) == ["AOD", "LWTUP", "T050"]
-        assert_allclose(mesh(figure.axes[1]).get_array(), parts.importance.isel(feature=slice(3, 6)).mean("member"))
-        assert_fits(figure)
+    figure = pfi.plot.importance(parts)
+    assert titles(figure) == ["AOD", "LWTUP", "T050"]
+    assert_allclose(mesh(figure.axes[1]).get_array(), parts.importance.isel(feature=slice(3, 6)).mean("member"))
+    assert_fits(figure)
+    assert mesh(pfi.plot.importance(parts, features="AOD").axes[0]).get_array().shape == (3, parts.time.size)
     one = str(parts.feature.values[0])
     assert titles(pfi.plot.importance(parts, features=one)) == [one]
 
@@ -146,7 +144,6 @@ def test_names_stay_text(result):
         ("importance", {"by": "members"}, "Did you mean 'member'"),
         ("importance", {"event": "June 1991"}, "not a date"),
         ("importance", {"counterfactual": xr.Dataset()}, "pfi.stzfi"),
-        ("importance_by_mode", {}, 'by="mode"'),
         ("importance_map", {"period": ("1980", "1981")}, "1990-05 to 1993-12, and has no time"),
         ("tuning", {}, "pfi.tune"),
         ("eofs", {}, "pfi.eofs"),
