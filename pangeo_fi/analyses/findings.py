@@ -58,7 +58,8 @@ def findings(
     if not 0 < level < 1:
         raise InputError(f"The level must lie between 0 and 1, such as 0.05, not {level}.")
     ensembles = Ensembles(_checked(result), members)
-    curves, needed = _curves(ensembles), max(math.ceil(1 / level - _ROUNDING) - 1, 3)
+    curves = np.concatenate([_draws(ensembles, at).mean(0) for at in range(len(ensembles))])
+    needed = max(math.ceil(1 / level - _ROUNDING) - 1, 3)
     overall, p = np.full(len(curves), np.nan), np.full_like(curves[:, 0], np.nan)
     if curves.shape[1] > needed:
         others = (Ensembles(_checked(other), members, required=False) for other in alongside)
@@ -88,27 +89,26 @@ def _checked(result: xr.Dataset) -> xr.Dataset:
     return result[[name for name in ("importance", "null_importance", "rmse_climatology") if name in result]].load()
 
 
-def _curves(ensembles: Ensembles) -> np.ndarray:
-    """The members' mean over (ensemble and feature, draw, time). Draw 0 is real, and the rest are surrogates."""
-
-    def one(at: int) -> np.ndarray:
-        draws = [ensembles.values(at, "importance").mean(0)[:, None]]
-        if "null_importance" in ensembles.result:
-            draws.append(ensembles.values(at, "null_importance").mean(0))
-        return np.hstack(draws)
-
-    return np.concatenate([one(at) for at in range(len(ensembles))])
+def _draws(ensembles: Ensembles, at: int) -> np.ndarray:
+    """Importance over (member, feature, draw, time). Draw 0 is real, and the rest are surrogates."""
+    real = ensembles.values(at, "importance")[:, :, None]
+    if "null_importance" not in ensembles.result:
+        return real
+    return np.concatenate([real, ensembles.values(at, "null_importance")], 2)
 
 
 def _overall(family: list[Ensembles]) -> np.ndarray:
-    """The p-value of every feature of every ensemble. A time weighs as much as the target then has to explain."""
-    draws, totals = 1 + min(one.result.sizes["surrogate"] for one in family), []
+    """The p-value of every feature of every ensemble, from its total over time.
+
+    A time weighs as much as the target then has to explain. A peak would not do: a network fits the noise of the few
+    times at which a useless input is large, and surrogates, which spread that size out, match it only in total.
+    """
+    count, statistics = 1 + min(one.result.sizes["surrogate"] for one in family), []
     for one in family:
-        variance = [(one.values(at, "rmse_climatology") ** 2).mean(0) for at in range(len(one))]
-        totals.append(
-            significance.overall(_curves(one)[:, :draws], np.repeat(variance, one.result.sizes["feature"], 0))
-        )
-    return significance.step_down(np.concatenate(totals))
+        for at in range(len(one)):
+            weights = (one.values(at, "rmse_climatology") ** 2).mean(0)
+            statistics.append(significance.overall(np.nansum(_draws(one, at)[:, :, :count] * weights, -1)))
+    return significance.step_down(np.concatenate(statistics))
 
 
 def _labelled(found: dict[str, np.ndarray], ensembles: Ensembles) -> xr.Dataset:

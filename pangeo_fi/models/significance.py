@@ -19,13 +19,15 @@ def departures(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return above, np.where(variance > (1e-9 * values) ** 2, variance, 0)  # less is rounding
 
 
-def overall(curves: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted total of each draw of each series, on a scale that all series share.
+def overall(totals: np.ndarray) -> np.ndarray:
+    """The members' mean of `totals(member, series, draw)`, on a scale that all series share.
 
-    A peak would not do. A network fits the noise of the few times at which a useless input is large, and surrogates
-    spread that size over all times: they match it in total, and never in height.
+    Averaging shrinks the spread of the surrogates but not their bias, which for slow fields is up to the spread of one
+    member. So the real draw must also make up what averaging took off that spread.
     """
-    above, variance = departures(np.nansum(curves * weights[:, None], -1))
+    above, variance = departures(totals.mean(0))
+    single = np.sqrt(totals[..., 1:].var(-1, ddof=1).mean(0))
+    above[:, 0] -= single - np.sqrt(variance[:, 0])
     return _divided(above, np.sqrt(variance))
 
 

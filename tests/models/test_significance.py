@@ -34,9 +34,19 @@ def test_a_series_that_is_found_no_longer_raises_the_bar_for_the_rest():
 
 @pytest.mark.parametrize("series", [1, 30])
 def test_any_number_of_useless_series_pass_once_in_twenty(series):
-    draws = red(1500, series, 40, 4) * np.logspace(0, 3, series)[:, None, None]
-    passed = [significance.step_down(significance.overall(one, np.ones((series, 4)))).min() <= 0.05 for one in draws]
+    draws = red(1500, 1, series, 40, memory=0) * np.logspace(0, 3, series)[:, None]
+    passed = [significance.step_down(significance.overall(one)).min() <= 0.05 for one in draws]
     assert 0.03 <= np.mean(passed) <= 0.061  # two standard errors above
+
+
+def test_members_add_power_and_do_not_magnify_a_slight_bias():
+    def passes(members, shift):
+        draws = red(400, members, 1, 40, memory=0) + shift * (np.arange(40) == 0)
+        return np.mean([significance.step_down(significance.overall(one)) <= 0.05 for one in draws])
+
+    assert passes(50, 0.5) < 0.05
+    assert passes(1, 2) < 0.7
+    assert passes(10, 2) > 0.85
 
 
 def test_pooled_p_values_are_uniform_and_reach_below_one_in_forty():
