@@ -13,6 +13,7 @@ from pangeo_fi.cluster.settings import Cluster
 from pangeo_fi.cluster.tasks import active_client, worker_memory
 from pangeo_fi.data import times
 from pangeo_fi.data.grid import space_dims
+from pangeo_fi.features.anomaly_graph import blocks, seasons_go_apart
 from pangeo_fi.study.origin import Origin
 from pangeo_fi.study.plan import Job, Plan
 
@@ -20,6 +21,8 @@ LIBRARIES = 150e6
 """What a worker holds before its first task."""
 CHUNK_COPIES = 3
 """A chunk as it is stored, as it is decoded, and as anomalies."""
+MERGED = 2
+"""The blocks whose count, mean and spread are joined in one task."""
 
 
 class Worker(NamedTuple):
@@ -44,23 +47,32 @@ def planned_worker(cluster: Cluster | None, memory: str | None) -> Worker:
     return active_worker() if cluster.kind in ("none", "local") else Worker(None, 1)
 
 
-def needs(job: Job, threads: int) -> tuple[float, str]:
+def needs(plan: Plan, job: Job, threads: int) -> tuple[float, str]:
     """The least memory in which a worker can do the job, and what would lessen it most."""
-    chunk, name = max(((_chunk_bytes(field), str(field.name)) for field in job.fields()), default=(0, ""))
+    seasonal = job.entry.uses_anomalies and plan.study.anomalies.by == "month"
+    reading, name = max(((_reading(field, seasonal), str(field.name)) for field in job.fields()), default=(0, ""))
     names = job.entry.variables()
-    model = max(
-        (job.entry.memory(part.fields[names]) for part in job.parts if set(names) <= set(part.fields)), default=0
-    )
-    advice = f"copy {name} to smaller chunks than its {size(chunk)} with `pangeo-fi ingest`"
-    if model > CHUNK_COPIES * chunk:
-        advice = "lower `modes`, `hidden` or `reservoirs`, or set a coarser `grid`"
-    return LIBRARIES + threads * max(CHUNK_COPIES * chunk, model + chunk), advice
+    known = (part.fields[names] for part in job.parts if set(names) <= set(part.fields))
+    model = max(map(job.entry.memory, known), default=0)
+    if model > reading:
+        return LIBRARIES + threads * model, "lower `modes`, `hidden` or `reservoirs`, or set a coarser `grid`"
+    return LIBRARIES + threads * reading, f"copy {name} to smaller chunks with `pangeo-fi ingest`"
+
+
+def _reading(field: xr.DataArray, seasonal: bool) -> float:
+    """The bytes that it takes to read one chunk, or to merge the climatologies of a few."""
+    chunk = CHUNK_COPIES * math.prod(field.data.chunksize) * field.dtype.itemsize
+    if "time" not in field.dims:
+        return chunk
+    block = blocks(field, [str(dim) for dim in field.dims if dim != "time"])
+    seasons = 12 if seasonal and not seasons_go_apart(block) and times.frequency(field["time"]) != "year" else 1
+    return max(chunk, (min(block.numblocks[0], MERGED) + 1) * 3 * 8 * seasons * math.prod(block.chunksize[1:]))
 
 
 def memory_problems(plan: Plan, worker: Worker) -> Iterator[str]:
     """A line for each entry left to do that would not fit."""
     for job in (job for job in plan.entries if job.path not in plan.done):
-        needed, advice = needs(job, worker.threads)
+        needed, advice = needs(plan, job, worker.threads)
         if worker.memory and needed > worker.memory:
             yield (
                 f"{job.heading} needs about {size(needed)} in {_worker(worker)}, which has {size(worker.memory)}. "
@@ -82,7 +94,7 @@ def describe(plan: Plan, worker: Worker) -> Iterator[str]:
         yield from (f"  {job.path}: {'up to date' if job.path in plan.done else 'to run'}" for job in plan.entries)
         waiting = (field for job in plan.entries if job.path not in plan.done for field in job.fields())
         yield f"To read: {size(sum({field.data.name: field.nbytes for field in waiting}.values()))} of values."
-        needed = max(needs(job, worker.threads)[0] for job in plan.entries)
+        needed = max(needs(plan, job, worker.threads)[0] for job in plan.entries)
         has = f"It has {size(worker.memory)}." if worker.memory else "`run` asks the cluster what it has."
         yield f"Memory: about {size(needed)} in {_worker(worker)}. {has}"
 
@@ -100,10 +112,6 @@ def _field(field: xr.DataArray) -> str:
     return ", ".join(
         [*runs, when, cells, size(field.nbytes), f"from {first}{f' and {len(others)} more' * bool(others)}"]
     )
-
-
-def _chunk_bytes(field: xr.DataArray) -> float:
-    return math.prod(field.data.chunksize) * field.dtype.itemsize
 
 
 def size(count: float) -> str:

@@ -1,5 +1,6 @@
 """Intermediate results, such as one run's EOFs, kept as one file each so that a later run need not read the fields."""
 
+import contextlib
 import hashlib
 import io
 import json
@@ -29,17 +30,28 @@ def key(*depends_on: Any) -> str:
     return hashlib.sha256(to_json([pangeo_fi.__version__, depends_on]).encode()).hexdigest()[:32]
 
 
-def kept(folder: Folder, name: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
-    """The piece with the key `name`: read if it is there and sound, else made and written."""
-    path = f"{PIECES}/{name}.npz"
-    if content := folder.read(path):
-        try:
-            return _decode(content)
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
-            pass
-    piece = make().compute()
-    folder.write({path: _encode(piece)})
-    return piece
+class Pieces:
+    """The pieces in one store."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._keeping = folder, True
+
+    def get(self, name: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
+        """The piece with the key `name`: read if it is there and sound, else made and written."""
+        path = f"{PIECES}/{name}.npz"
+        if content := self._folder.read(path):
+            with contextlib.suppress(zipfile.BadZipFile, ValueError, KeyError, EOFError):
+                return _decode(content)
+        piece = make().compute()
+        content = _encode(piece)
+        if self._keeping:
+            self._folder.write({path: content})
+        return piece
+
+    def discard(self) -> None:
+        """Delete them all, and keep none of those that other threads are still making."""
+        self._keeping = False
+        self._folder.remove(self._folder.sizes(PIECES))
 
 
 def _encode(piece: xr.Dataset) -> bytes:

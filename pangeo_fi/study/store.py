@@ -18,12 +18,16 @@ from pangeo_fi.data.stores import zarr_store
 from pangeo_fi.errors import InputError, StoreError, unknown
 from pangeo_fi.study.folder import TEMPORARY, Folder
 from pangeo_fi.study.groups import METADATA, dataset, join, nestable, read_small, write_groups
-from pangeo_fi.study.lease import lease
+from pangeo_fi.study.lease import CLAIMS, lease
 
 FORMAT_VERSION = 1
 _OWN = ".pangeo-fi/"
 _OPEN: dict[str, Any] = {"engine": "zarr", "consolidated": True, "zarr_format": 3, "decode_timedelta": False}
 _GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
+
+
+def versions() -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, "pangeo_fi_version": pangeo_fi.__version__}
 
 
 class Store:
@@ -63,6 +67,11 @@ class Store:
 
     def attributes(self, path: str) -> dict[str, Any]:
         return self._nodes[path]["attributes"]
+
+    @property
+    def is_new(self) -> bool:
+        """Whether it held no result, and no piece of one, when it was opened."""
+        return all(file.startswith(CLAIMS) for file in self.files)
 
     @property
     def groups(self) -> list[str]:
@@ -135,8 +144,7 @@ class Store:
 
     def commit(self, *, complete: bool) -> None:
         """Replace the root file, with `attrs` as they now are."""
-        self.attrs |= {"format_version": FORMAT_VERSION, "pangeo_fi_version": pangeo_fi.__version__}
-        self.attrs["complete"] = complete
+        self.attrs |= versions() | {"complete": complete}
         index = {"kind": "inline", "must_understand": False, "metadata": dict(sorted(self._nodes.items()))}
         root = _GROUP | {"attributes": self.attrs | {"contents": self.contents}, "consolidated_metadata": index}
         self._allowed()

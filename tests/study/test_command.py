@@ -31,6 +31,7 @@ def inputs(tmp_path_factory):
     folder, fields = tmp_path_factory.mktemp("inputs"), simulated(None).compute()
     fields.to_netcdf(folder / "fields.nc")
     fields.drop_isel(time=20).to_netcdf(folder / "gap.nc")
+    fields.where(fields["time"] != fields["time"][20]).to_netcdf(folder / "blank.nc")
     simulated(2).to_netcdf(folder / "members.nc")
     simulated(2).assign_coords(member=[2, 3]).to_netcdf(folder / "others.nc")
     return folder
@@ -75,6 +76,7 @@ WRONG = {
     "a missing file": (FILE.replace("fields", "feilds") + ENTRY, "feilds.nc does not exist"),
     "a missing variable": (FILE + ENTRY.replace('"AOD"', '"AODD"'), "There is no variable 'AODD'. Did you mean 'AOD'?"),
     "a gap": (FILE.replace("fields", "gap") + ENTRY, "missing between 1991-08 and 1991-10"),
+    "a month with no values": (FILE.replace("fields", "blank") + ENTRY, "it has no values at 1991-09"),
     "a short series": (FILE + ENTRY.replace("lags = 1", "lags = 60"), "too short: it has 48 times"),
     "a short baseline": (FILE + "[anomalies]\nperiod = [1990, 1990]\n" + ENTRY, "too short for a standard deviation"),
     "a decimal date": (FILE + "period = [1990.5, 1993]\n" + ENTRY, "Write the date in quotes"),
@@ -140,7 +142,7 @@ def test_check_and_the_refusal_of_a_large_job_read_no_field(tmp_path):
     study = write(
         tmp_path, '[cluster]\naddress = "local"\nworkers = 1\nmemory = "1 GB"\n[data]\npath = "huge.zarr"', ENTRY
     )
-    with pytest.raises(pfi.InputError, match=r"which has 1 GB.*smaller chunks than its 3.11 GB"):
+    with pytest.raises(pfi.InputError, match=r"which has 1 GB.*to smaller chunks"):
         run(study)
     assert not (tmp_path / "out.zarr").exists()
 

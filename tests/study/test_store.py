@@ -246,7 +246,7 @@ def test_a_piece_is_made_once_and_again_if_damaged(tmp_path, calendar):
     made = []
 
     def get():
-        return pieces.kept(Folder(tmp_path), "k", lambda: made.append(1) or result(calendar=calendar))
+        return pieces.Pieces(Folder(tmp_path)).get("k", lambda: made.append(1) or result(calendar=calendar))
 
     xr.testing.assert_identical(get(), get())
     assert len(made) == 1
