@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from uuid import uuid4
@@ -16,9 +17,9 @@ from dask.task_spec import Alias, DataNode, Task, TaskRef
 from dask.tokenize import tokenize
 from dask.utils import key_split
 
-from pangeo_fi.cluster.tasks import active_client, call, threads
+from pangeo_fi.cluster.tasks import active_client, call, sending_on_purpose, threads
 
-_FAN_IN = 4
+_FAN_IN = 2  # a sum holds all its parts at once, and each may be tens of maps
 
 
 class Graph:
@@ -76,12 +77,26 @@ class Graph:
                 keys.extend(getattr(node, "dependencies", ()))
         return needed
 
+    def inlined(self, refs: Sequence[TaskRef]) -> dict[Any, Any]:
+        """For each of `refs`, by key, an argument that a task makes for itself, so that no worker stores the value."""
+        nodes = self.needs(refs)
+        users = Counter(key for node in nodes.values() for key in getattr(node, "dependencies", ()))
+
+        def chain(key: Any) -> list[Any]:
+            own = [k for k in nodes[key].dependencies if users[k] == 1 and isinstance(nodes.get(k), Task | Alias)]
+            return [nodes[key], *(chain(own[0]) if len(own) == 1 else ())]
+
+        return {
+            ref.key: Task.fuse(*chain(ref.key)) if isinstance(nodes.get(ref.key), Task | Alias) else ref for ref in refs
+        }
+
     def compute(self, refs: Sequence[TaskRef], hold: Sequence[TaskRef] = ()) -> list[Any]:
         """The values of `refs`. Those of `hold` stay where they were made, for as long as this graph lives."""
         keys = [ref.key for ref in (*refs, *hold)]
         nodes = self.needs([*refs, *hold])
         if self.client:
-            futures = self.client.get(nodes, keys, sync=False)
+            with sending_on_purpose():
+                futures = self.client.get(nodes, keys, sync=False)
             self._nodes.update(zip(keys[len(refs) :], futures[len(refs) :], strict=True))
             return self.client.gather(futures[: len(refs)])
         values = call(dask.get if self._serial else dask.threaded.get, nodes, keys)

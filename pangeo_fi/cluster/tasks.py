@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
+_CONFIG_LOCK = threading.Lock()
+
 
 def active_client() -> "Client | None":
     """The dask client that work goes to, if there is one, once its workers are known to have this package."""
@@ -124,6 +126,13 @@ def stream(function: Callable[[T], R], items: Iterable[T], width: int | None = N
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+@contextlib.contextmanager
+def sending_on_purpose() -> Iterator[None]:
+    """Scores and loadings travel in the graph by design, so dask need not warn of its size."""
+    with _CONFIG_LOCK, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        yield
+
+
 def map_tasks(
     function: Callable[..., R],
     jobs: Sequence[tuple[Any, ...]],
@@ -137,7 +146,8 @@ def map_tasks(
             prepared = prepare(shared)
             return list(stream(lambda job: function(prepared, *job), jobs))
     # A task's result, unlike scattered data, is made again when its worker dies.
-    handle = client.submit(functools.partial(call, prepare, shared), key=f"shared-{uuid4().hex}")
+    with sending_on_purpose():
+        handle = client.submit(functools.partial(call, prepare, shared), key=f"shared-{uuid4().hex}")
     name, token = function.__name__.strip("_"), uuid4().hex
     workers = list(client.nthreads())
     random.shuffle(workers)

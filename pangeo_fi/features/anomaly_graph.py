@@ -78,8 +78,7 @@ def anomaly_array(
         baseline = twin(baseline) if large else baseline  # it may come from the same store
     fallback = standardize and not (baseline is own and np.array_equal(baseline_season, own_season))
 
-    # With one time per chunk the seasons go separately, which needs a twelfth of the memory.
-    apart = values.chunksize[0] == baseline.chunksize[0] == 1
+    apart = seasons_go_apart(values) and seasons_go_apart(baseline)
     families = np.arange(season.max() + 1).reshape((-1, 1) if apart else (1, -1))
     graph = Graph(where="serial")
     sources = [_Moments(graph, baseline, baseline_season, families, runs)]
@@ -101,10 +100,16 @@ def anomaly_array(
             for family in range(len(families))
         ]
         for at, seasons in enumerate(by_block):
-            family = seasons[0] if apart else 0
+            needed, seasons = np.unique(seasons, return_inverse=True) if apart else ([0], seasons)
             block = TaskRef((values.name, at, *cells))
-            result[at, *cells] = graph.task(climatology.remove, block, seasons - family, scales[family])
-    return graph.array(result, values.chunks, precision(values.dtype), [values, own, baseline])
+            result[at, *cells] = graph.task(climatology.remove, block, seasons, *(scales[family] for family in needed))
+    read = {array.name: array for source in sources for array in source.arrays}
+    return graph.array(result, values.chunks, precision(values.dtype), [values, *read.values()])
+
+
+def seasons_go_apart(array: dsa.Array) -> bool:
+    """Whether to sum up one season at a time, in a twelfth of the memory. Chunks of several are then read for each."""
+    return array.chunksize[0] == 1 or 12 * 3 * 8 * math.prod(array.chunksize[1:]) > memory_budget()
 
 
 class _Moments:
@@ -113,6 +118,8 @@ class _Moments:
     def __init__(self, graph: Graph, array: dsa.Array, season: np.ndarray, families: np.ndarray, runs: int) -> None:
         self._graph, self._array, self._families, self._runs = graph, array, families, runs
         self._seasons = _split(season, array)
+        shared = len(families) > 1 and array.chunksize[0] > 1 and array.nbytes > memory_budget()
+        self.arrays = [twin(array) if shared else array for _ in families]
         self._blocks = [
             [at for at, s in enumerate(self._seasons) if set(s) & set(family)] or [0] for family in families
         ]
@@ -128,7 +135,7 @@ class _Moments:
         return tuple(at % count for at, count in zip(index, self._array.numblocks[1:], strict=False))
 
     def _make_moments(self, cells: tuple[int, ...], family: int) -> TaskRef:
-        name, seasons = self._array.name, self._families[family]
+        name, seasons = self.arrays[family].name, self._families[family]
         parts = [
             self._graph.task(climatology.moments, TaskRef((name, at, *cells)), self._seasons[at], seasons)
             for at in self._blocks[family]

@@ -76,15 +76,15 @@ def _spread(moments: np.ndarray, magnitude: np.ndarray, dtype: np.dtype) -> np.n
     return spread * ((spread > noise) & (spread + level > 1e-7 * magnitude))
 
 
-def remove(block: np.ndarray, season: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """The anomalies of a block. Infinite values stay infinite or become NaN: both count as missing."""
-    result = np.empty(block.shape, scales.dtype)
-    cycle = scales.shape[1]
+def remove(block: np.ndarray, season: np.ndarray, *scales: np.ndarray) -> np.ndarray:
+    """The anomalies of a block, whose seasons count through `scales`. What is not finite counts as missing."""
+    result, by_season = np.empty(block.shape, scales[0].dtype), [one for part in scales for one in part.swapaxes(0, 1)]
+    cycle = len(by_season)
     regular = (season[cycle:] == season[:-cycle]).all()
     rows = [slice(at, None, cycle) for at in range(min(cycle, len(block)))] if regular else _stretches(season)
     with np.errstate(invalid="ignore"):
         for these in rows:
-            mean, factor, offset = scales[:, season[these.start]]
+            mean, factor, offset = by_season[season[these.start]]
             out = np.subtract(block[these], mean, out=result[these])
             out *= factor
             out -= offset

@@ -68,5 +68,5 @@ def _floor(matrix: Matrix, tolerance: float) -> float:
 
 def _width(count: int, tiles: Tiles) -> int:
     """Vectors per pass. Where each pass reads the store, more of them save passes at little cost."""
-    widest = tiles.budget // 4 // (max(math.prod(e.stop - e.start for e in box) for box in tiles.boxes) * 4)
+    widest = tiles.budget // 12 // (max(math.prod(e.stop - e.start for e in box) for box in tiles.boxes) * 4)
     return max(count + 12, 32 if tiles.held else min(96, widest))

@@ -93,9 +93,8 @@ class Tiles:
         row_bytes = max(math.prod(_shape(box)) for box in self.boxes) * np.dtype(self.dtype).itemsize
         if self.shape[0] * row_bytes <= self.budget or (self.held and self.graph.client is None):
             return [range(len(self.pieces))]
-        rows = min(
-            max(_TILE_BYTES // row_bytes, 64), self.budget // 2 // row_bytes
-        )  # fewer give products that outgrow them
+        # A band of few rows gives products that are larger than itself.
+        rows = min(max(_TILE_BYTES // row_bytes, 64), self.budget // 4 // row_bytes)
         edges = [0, *itertools.accumulate(map(len, batches([piece.rows for piece in self.pieces], rows)))]
         return [range(*edge) for edge in itertools.pairwise(edges)]
 
@@ -144,6 +143,9 @@ class Tiles:
                 key for key in self.graph.needs(refs) if isinstance(key, tuple) and key[0].startswith(f"{SCALES}-")
             )
             self.graph.compute([], hold=refs if self.held else [TaskRef(key) for key in scales])
+            if self.graph.client and not self.held and len(self.bands) > 1:  # blocks would pile up between tasks
+                own = self.graph.inlined(refs)
+                self.blocks = [[own[block.key] for block in row] for row in self.blocks]
         return function(self, *args)
 
 
