@@ -22,7 +22,11 @@ LIBRARIES = 150e6
 CHUNK_COPIES = 3
 """A chunk as it is stored, as it is decoded, and as anomalies."""
 MERGED = 2
-"""The blocks whose count, mean and spread are joined in one task."""
+"""The blocks whose sums are joined in one task."""
+VECTORS = 32
+"""The maps that a pass of the SVD makes of each block."""
+MAPS = 50
+"""Other maps that it holds: counts, means and weights, and the times in hand."""
 
 
 class Worker(NamedTuple):
@@ -60,13 +64,15 @@ def needs(plan: Plan, job: Job, threads: int) -> tuple[float, str]:
 
 
 def _reading(field: xr.DataArray, seasonal: bool) -> float:
-    """The bytes that it takes to read one chunk, or to merge the climatologies of a few."""
+    """The bytes that it takes to read one chunk, to merge the climatologies of a few, or for a pass of the SVD."""
     chunk = CHUNK_COPIES * math.prod(field.data.chunksize) * field.dtype.itemsize
     if "time" not in field.dims:
         return chunk
     block = blocks(field, [str(dim) for dim in field.dims if dim != "time"])
-    seasons = 12 if seasonal and not seasons_go_apart(block) and times.frequency(field["time"]) != "year" else 1
-    return max(chunk, (min(block.numblocks[0], MERGED) + 1) * 3 * 8 * seasons * math.prod(block.chunksize[1:]))
+    seasons, cells = 12 if seasonal and times.frequency(field["time"]) != "year" else 1, math.prod(block.chunksize[1:])
+    parts = min(block.numblocks[0], MERGED) + 1
+    moments = parts * 3 * 8 * (1 if seasons_go_apart(block) else seasons) * cells
+    return max(chunk, moments, (3 * seasons + parts * VECTORS + MAPS) * block.dtype.itemsize * cells)
 
 
 def memory_problems(plan: Plan, worker: Worker) -> Iterator[str]:
