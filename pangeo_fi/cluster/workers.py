@@ -15,6 +15,7 @@ from pangeo_fi.errors import InputError
 cloudpickle.register_pickle_by_value(remote)
 
 LIBRARIES = (
+    "cf_xarray",
     "cftime",
     "fsspec",
     "lazy_loader",
