@@ -32,6 +32,7 @@ def run_jobs(plan: Plan, store: Store, pieces: Pieces) -> None:
             say(f"{job.path} is up to date" if done else f"Computing {job.path}")
         if done:
             continue
+        store.require_untouched(job.path)
         entry, part = job.entry, job.parts[0]
         if isinstance(entry, NetworkEntry) and (search := search_of(entry, part)):
             entry = entry.with_winner(from_text(store.attributes(search)["best"]))

@@ -1,8 +1,10 @@
 """Running a study, from its checks to its report."""
 
+import contextlib
 import json
 import os
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import xarray as xr
@@ -42,7 +44,7 @@ def run_study(
 def run(planned: Plan, *, prune: bool = False, progress: bool = True, **cluster: Any) -> xr.DataTree:
     planned.require_sound()
     study = planned.study
-    with pfi.connect(study.cluster, progress=progress, **cluster):
+    with pfi.connect(study.cluster, progress=progress, **cluster) as client, _while_connected(client):
         planned.problems += memory_problems(planned, active_worker())
         planned.require_sound()
         with writing(Folder(study.output, study.storage_options)) as store:
@@ -69,6 +71,17 @@ def run(planned: Plan, *, prune: bool = False, progress: bool = True, **cluster:
     return tree
 
 
+@contextlib.contextmanager
+def _while_connected(client: Any) -> Iterator[None]:
+    """A scheduler that dies shows as whatever error the next call to it happens to give."""
+    try:
+        yield
+    except Exception as error:
+        if client is not None and client.status != "running":
+            raise ConnectionError("The connection to the scheduler was lost.") from error
+        raise
+
+
 def _run_skipping(planned: Plan, store: Store, pieces: Pieces) -> Plan:
     """A store that fails while it is read is left out, where the study allows it, and the study goes on without."""
     study, bad = planned.study, dict[str, str]()
@@ -93,6 +106,7 @@ def _tidy(planned: Plan, store: Store, prune: bool) -> None:
     for path in sorted(store.contents.keys() - {job.path for job in planned.jobs}, reverse=True):
         is_child = path.count("/") > 1
         if not store.holds(path) or (not is_child and (prune or path.startswith("fields/"))):
+            store.require_untouched(path)
             store.drop(path)
 
 

@@ -102,6 +102,19 @@ class Store:
                 self.folder.name,
             )
 
+    def require_untouched(self, path: str) -> None:
+        """Refuse to replace or delete a result that somebody has added to since."""
+        records = {other: record for other, record in self.contents.items() if _within(other, path)}
+        ours = [name for other, record in records.items() for name in (record["arrays"] if record else [other])]
+        groups = {join(group, METADATA) for name in ours for group in _parents(name)}
+        for file in self._under(path):
+            if file not in groups and "/." not in file and not any(_within(file, name) for name in ours):
+                raise StoreError(
+                    f"{self.folder.name}/{file} was not written by pangeo-fi, and replacing {path} would lose it. "
+                    "Move it out of that group, or give the entry another name.",
+                    self.folder.name,
+                )
+
     def put(self, path: str, groups: Mapping[str, xr.Dataset], key: str, parent: xr.Dataset | None = None) -> None:
         """Commit a result and its child groups, in place of an earlier one. `parent` is the result above it, if any."""
         self._withdraw(path)
@@ -128,15 +141,11 @@ class Store:
         """Delete a result. A store left with none goes too."""
         self._withdraw(path)
         del self.contents[path]
-        parent = posixpath.dirname(path)
-        if (
-            parent
-            and set(self._under(parent)) <= {join(parent, METADATA)}
-            and not any(p.startswith(f"{parent}/") for p in self.contents)
-        ):
-            self._nodes.pop(parent, None)
-            self.commit(complete=False)
-            self._remove([join(parent, METADATA)])
+        kind = posixpath.dirname(path)
+        others = [*self._under(kind), *self.contents]
+        if kind and not any(_within(name, kind) and name != join(kind, METADATA) for name in others):
+            self._nodes.pop(kind, None)
+            self._remove([join(kind, METADATA)])
         if self.contents or set(self._under("")) - {METADATA}:
             self.commit(complete=False)
         else:

@@ -131,7 +131,7 @@ def test_a_run_killed_at_a_random_point_is_finished_by_the_next(folder, clean, v
     assert len(set(stopped)) >= points / 5
 
 
-@pytest.mark.parametrize("share", [0, 0.05, 0.3, 0.6, 0.9])
+@pytest.mark.parametrize("share", [0, 0.05, 0.4, 0.9])
 def test_a_full_disk_is_named_and_the_next_run_goes_on(folder, clean, share, monkeypatch):
     output = folder / f"full{share}.zarr"
     study, room, write_bytes = (

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.features import reductions
@@ -177,3 +178,13 @@ def test_a_run_goes_with_its_skipped_counterfactual(tmp_path):
         tree["importance/a"], expected(simulated(3).sel(kept), baseline=simulated(3, eruption_size=0).sel(kept))
     )
     assert {"what": "member r1", "reason": "its counterfactual was left out"} in json.loads(tree.attrs["left_out"])
+
+
+def test_a_variable_that_the_user_added_to_a_result_is_never_lost(tmp_path):
+    write_runs(tmp_path / "runs", 1)
+    mine = run(write(tmp_path, MEMBERS, ENTRY))["importance/a/rmse"].rename("mine").variable
+    xr.Dataset({"mine": mine}).to_zarr(tmp_path / "out.zarr", group="importance/a", mode="a", consolidated=False)
+    for entry, options in [(ENTRY + "ridge = 1", {}), (ENTRY.replace('"a"', '"b"'), {"prune": True})]:
+        with pytest.raises(pfi.StoreError, match=r"importance/a/mine.*would lose it"):
+            run(write(tmp_path, MEMBERS, entry), **options)
+    assert (tmp_path / "out.zarr/importance/a/mine/c").exists()
