@@ -13,6 +13,7 @@ from pangeo_fi.analyses.importance_settings import Importance, folds_of
 from pangeo_fi.analyses.input_features import InputFeatures
 from pangeo_fi.analyses.members import member_dim
 from pangeo_fi.analyses.series import Source, bases_of, inputs_of, network_for
+from pangeo_fi.data.times import frequency
 from pangeo_fi.features import regions as region_forms
 from pangeo_fi.features.decomposition import Basis, Extra
 from pangeo_fi.features.eofs import over_runs
@@ -107,6 +108,7 @@ class _Analysis:
         self.folds = folds_of(len(source.time), self.esn, how)
         self.start = max(self.esn.first, self.esn.lead + how.block - 1)
         self.members = member_dim(source.sizes, 'folds="member"') if how.folds == "member" else None
+        self.cycle = {"month": 12, "season": 4}.get(str(frequency(source.time)), 1)
         self.features = InputFeatures(source, how)
         self.replays, self.shares = plan(how.method, len(self.features.labels), how.repeats)
 
@@ -161,6 +163,7 @@ class _Analysis:
             repeats=how.repeats,
             block=how.block,
             seed=esn.seed,
+            cycle=self.cycle,
         )
         forecasts, null = replays_of(problem, self.replays, how.surrogates)
 

@@ -37,6 +37,8 @@ class Problem(NamedTuple):
     repeats: int
     block: int
     seed: int
+    cycle: int
+    """The steps in a year, whose means the surrogates keep, or 1."""
 
     @property
     def rows(self) -> range:
@@ -111,7 +113,7 @@ def null_zeroing(fit: Fit, source: tuple[int, ...], numbers: range) -> np.ndarra
     needed = np.flatnonzero(shares[own].any(0))
 
     def run(x: np.ndarray, drive: np.ndarray, seeds: list[list[int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        swapped = surrogates(x[:, columns], seeds)
+        swapped = surrogates(x[:, columns], seeds, problem.cycle)
         drives = network.reservoirs.drive_of((swapped - x[:, columns]) / network.x_scale.sd, columns)
         drives += drive[:, None]
         return swapped, drives, network.reservoirs.states(drives)
@@ -123,7 +125,11 @@ def null_zeroing(fit: Fit, source: tuple[int, ...], numbers: range) -> np.ndarra
         trained = states
         if problem.train_x is not None:
             trained = run(problem.train_x, network.drive(problem.train_x), seeds)[2]
-        parts = {k: surrogates(part, seeds) for k in own if (part := problem.features[k].part) is not None}
+        parts = {
+            k: surrogates(problem.x[:, columns], seeds, problem.cycle, part)
+            for k in own
+            if (part := problem.features[k].part) is not None
+        }
         for at in range(len(seeds)):
             x = problem.x.copy()
             x[:, columns] = swapped[at]

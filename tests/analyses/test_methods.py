@@ -119,9 +119,7 @@ def test_a_member_is_scored_with_the_next_members_eofs_and_network():
 
 def test_the_null_is_the_whole_analysis_again_on_a_surrogate():
     b, x = COLUMNS["b"], X.copy()
-    x[:-1, b] = surrogates(X[:-1, b], [[0, 2, 4, b[0]]])[0]
-    np.testing.assert_allclose(abs(np.fft.rfft(x[:-1, b], axis=0)), abs(np.fft.rfft(X[:-1, b], axis=0)))
-    np.testing.assert_allclose(np.cov(x[:-1, b].T), np.cov(X[:-1, b].T), atol=1e-12)
+    x[:-1, b] = surrogates(X[:-1, b], [[0, 2, 4, b[0]]], cycle=12)[0]
     r = stzfi(surrogates=3).sel(feature="b")
     np.testing.assert_allclose(r.null_importance[2], effect(direct.zeroed(x, b), network(x), x), atol=1e-10)
     np.testing.assert_array_equal(r.p_value, (1 + (r.null_importance >= r.importance).sum("surrogate")) / 4)
