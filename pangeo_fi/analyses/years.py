@@ -13,7 +13,7 @@ from pangeo_fi.analyses.year_training import train_networks
 from pangeo_fi.cluster.progress import track
 from pangeo_fi.cluster.tasks import stream
 from pangeo_fi.errors import InputError
-from pangeo_fi.features.eofs import TOLERANCE, eofs, project
+from pangeo_fi.features.eofs import TOLERANCE, eofs
 from pangeo_fi.features.pool import Models, Pool, pool
 from pangeo_fi.features.survey import Survey, survey
 from pangeo_fi.models import perceptron
@@ -108,21 +108,16 @@ def fit_prepared(prepared: Prepared, network: YearNetwork) -> xr.Dataset:
 
 def _components(found: Survey, role: np.ndarray, network: YearNetwork) -> tuple[xr.Dataset, np.ndarray]:
     """One variable's EOFs, and the scores `(run, year, mode)` of all runs on them."""
-    used, modes = role != "", max(modes for modes, _ in network.candidates)
-    seen = used & (role != "test")
-    departures, present = found.departures(used), np.isfinite(found.measures.mean[seen])
+    seen, modes = np.flatnonzero(np.isin(role, ("train", "validation"))), max(count for count, _ in network.candidates)
+    present, most = np.isfinite(found.measures.mean[seen]), max(network.eof_samples or math.inf, 4 * modes)
+    stride = math.ceil(present.sum() / most) if found.field[0, 0].size > most else 1
     years = np.flatnonzero(present.any(axis=0))
-    most = max(network.eof_samples or math.inf, 4 * modes)
-    stride = math.ceil(present.sum() / most) if departures[0, 0].size > most else 1
-    years = years[:: -min(stride, len(years) // _FEWEST_YEARS or 1)][::-1]
-    sample = departures if seen[used].all() else departures.isel(run=np.flatnonzero(seen[used]))
-    sample = sample if len(years) == sample.sizes["year"] else sample.isel(year=years)
+    stride = min(stride, len(years) // _FEWEST_YEARS or 1)
+    sample = found.departures(seen, slice(years[0] + np.ptp(years) % stride, years[-1] + 1, stride))
     e = eofs(sample, modes, network.eof_weights, pool=True, tolerance=TOLERANCE if stride == 1 else _SAMPLED_TOLERANCE)
     if not e["singular_values"].any():
         raise InputError(f"{found.field.name} never changes, so it cannot tell the year. Leave it out of `variables`.")
-    scores = np.zeros((*found.measures.mean.shape, e.sizes["mode"]), np.float32)
-    scores[used] = np.nan_to_num(project(e, departures).values)
-    return e, scores
+    return e, np.nan_to_num(found.scores(e))
 
 
 def predict_years(net: xr.Dataset, other: Models) -> xr.DataArray:
@@ -136,10 +131,9 @@ def predict_years(net: xr.Dataset, other: Models) -> xr.DataArray:
     network, names = year_fitted.settings(net), year_fitted.variables(net)
     bases = {name: year_fitted.eofs(net, name) for name in names}
     pooled = pool(other, names, {name: e["mean"] for name, e in bases.items()})
-    scores = []
-    for name, e in bases.items():
-        found = survey(pooled, name, network.baseline, year_fitted.typical(net, name))
-        scores.append(project(e, found.departures(np.ones(len(found.measures.mean), bool))).values)
+    scores = [
+        survey(pooled, name, network.baseline, year_fitted.typical(net, name)).scores(e) for name, e in bases.items()
+    ]
     x = np.concatenate(scores, axis=-1)
     predicted = perceptron.predict(year_fitted.layers(net), x.reshape(-1, x.shape[-1]).astype(float))
     return pooled.labelled(predicted.reshape(x.shape[:2]), long_name="predicted year").rename("predicted_year")

@@ -14,10 +14,12 @@ from dask.system import CPU_COUNT
 from pangeo_fi.cluster.tasks import active_client, memory_budget, stream, threads
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.consistency import Measures, Typical, require_same_cells, require_same_scale, require_same_zero
+from pangeo_fi.features.eofs import project
 from pangeo_fi.features.fields import precision
 from pangeo_fi.features.pool import EXPERIMENT, Pool
 
 _BLOCK_BYTES = 2**25
+_COPY_BYTES = 2**28
 _CACHED_VALUES = 2**18
 _SAMPLED_CELLS = 1000  # enough to measure the change from year to year
 
@@ -31,10 +33,17 @@ class Survey:
     """Over `(run, *space)`."""
     measures: Measures
 
-    def departures(self, runs: np.ndarray) -> xr.DataArray:
-        """Those of the runs for which `runs` is true, less their baselines."""
-        field = self.field if runs.all() else self.field.isel(run=np.flatnonzero(runs))
+    def departures(self, runs: np.ndarray, years: slice = slice(None)) -> xr.DataArray:
+        """The `runs` at those positions, less their baselines."""
+        adjacent = runs[-1] - runs[0] == len(runs) - 1  # so that a slice can spare a copy
+        field = self.field.isel(year=years).isel(run=slice(runs[0], runs[-1] + 1) if adjacent else runs)
         return field if self.baseline is None else field.copy(deep=False, data=field.data - self.baseline[runs, None])
+
+    def scores(self, e: xr.Dataset) -> np.ndarray:
+        """The scores `(run, year, mode)` of the departures. A field in memory is copied a few runs at a time."""
+        runs = np.arange(self.field.sizes["run"])
+        batches = 1 if self.field.chunks else min(self.field.nbytes // _COPY_BYTES + 1, len(runs))
+        return np.concatenate([project(e, self.departures(own)).values for own in np.array_split(runs, batches)])
 
 
 def survey(pool: Pool, name: str, baseline: tuple[int, int] | None, expected: Typical | None = None) -> Survey:

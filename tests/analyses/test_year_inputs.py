@@ -109,6 +109,12 @@ def test_one_year_alone_can_be_dated_by_a_network_with_no_baseline():
     same_years(pfi.predict_years(net, models().sel(year=2050)), net["predicted_year"].sel(year=2050))
 
 
+def test_a_large_field_in_memory_gives_the_same_in_batches(monkeypatch):
+    whole = pfi.predict_years(fitted(), models())
+    monkeypatch.setattr("pangeo_fi.features.survey._COPY_BYTES", models()["tas"].nbytes // 3)
+    same_years(pfi.predict_years(fitted(), models()), whole, within=1e-3)
+
+
 def test_units_that_each_model_states_are_converted():
     given = apart(models())
     odd = given["model-03"]
