@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 
 from pangeo_fi.data import provenance
-from pangeo_fi.data.grid import run_dims
+from pangeo_fi.data.grid import space_dims
 from pangeo_fi.study.pieces import key, to_json
 
 
@@ -35,7 +35,7 @@ class Origin:
     """The stores behind one variable, with their fingerprints, and its coordinates."""
 
     def __init__(self, field: xr.DataArray) -> None:
-        runs = set(run_dims(field))
+        runs = set(field.dims) - {"time", *space_dims(field)}
         along = {str(name): c.values for name, c in field.coords.items() if c.ndim and set(c.dims) <= runs}
         self._labels = {name: list(map(str, values.tolist())) for name, values in along.items()}
         self._records = provenance.sources(field)

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 import json
+import threading
 import zipfile
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ import pangeo_fi
 from pangeo_fi.study.folder import Folder
 
 PIECES = ".pangeo-fi/pieces"
+_WRITERS = 32
 _UNITS = "seconds since 1970-01-01"
 
 
@@ -35,6 +37,7 @@ class Pieces:
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._keeping = folder, True
+        self._writers = threading.Semaphore(_WRITERS)
 
     def get(self, name: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
         """The piece with the key `name`: read if it is there and sound, else made and written."""
@@ -44,13 +47,17 @@ class Pieces:
                 return _decode(content)
         piece = make().compute()
         content = _encode(piece)
-        if self._keeping:
-            self._folder.write({path: content})
+        with self._writers:
+            if self._keeping:
+                self._folder.write({path: content})
         return piece
 
     def discard(self) -> None:
         """Delete them all, and keep none of those that other threads are still making."""
         self._keeping = False
+        for _ in range(_WRITERS):  # wait for the writes that have begun
+            self._writers.acquire()
+        self._writers.release(_WRITERS)
         self._folder.remove(self._folder.sizes(PIECES))
 
 

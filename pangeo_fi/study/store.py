@@ -44,11 +44,9 @@ class Store:
         self._nodes: dict[str, Any] = (root.get("consolidated_metadata") or {}).get("metadata", {})
         self.exists = {"format_version", "pangeo_fi_version", "contents"} <= set(self.attrs)
         if not self.exists and (found := self._under("")):
-            raise StoreError(
-                f"{folder.name} holds something other than a result of pangeo-fi ({posixpath.normpath(min(found))}), "
-                "and is left alone. Choose another name.",
-                folder.name,
-            )
+            what = "a file" if found == ["."] else f"a folder with {min(found)} in it"
+            message = f"{folder.name} is {what}, not a result of pangeo-fi. It is left alone: give another name."
+            raise StoreError(message, folder.name)
         if self.attrs.get("format_version", 0) > FORMAT_VERSION:
             raise StoreError(
                 f"{folder.name} has format {self.attrs['format_version']}, from pangeo-fi "

@@ -195,3 +195,12 @@ def test_the_demo_stays_out_of_a_folder_that_is_in_use(tmp_path):
     (tmp_path / "study.toml").write_text("mine")
     assert "left alone" in command("demo", tmp_path).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["study.toml"]
+
+
+def test_check_describes_a_field_that_still_has_levels_and_goes_on(here):
+    study = write(here, '[data]\npath = "levels.nc"', ENTRY, ENTRY.replace('"a"', '"b"') + "ridge = 0")
+    levels = xr.Variable("plev", [5000.0, 7000.0], {"units": "Pa", "standard_name": "air_pressure"})
+    simulated(None).expand_dims(plev=2).assign_coords(plev=levels).to_netcdf(here / "levels.nc")
+    checked = command("check", study)
+    assert "2 along plev" in checked.stdout
+    assert all(words in checked.stderr for words in ["2 problems", "vertical dimension", "`ridge`"])
