@@ -20,7 +20,7 @@ from pangeo_fi.features.eofs import over_runs
 from pangeo_fi.features.fields import Run, stack
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.features.region_sums import RegionSums
-from pangeo_fi.features.weights import Weights, cell_weights
+from pangeo_fi.features.weights import Weights
 from pangeo_fi.models.methods import Method, plan
 from pangeo_fi.models.zeroing import Problem, importances
 
@@ -113,7 +113,7 @@ class _Analysis:
         self.replays, self.shares = plan(how.method, len(self.features.labels), how.repeats)
 
         target = source.target
-        weights = cell_weights(target, how.weights)
+        weights = source.reductions.weights(self.esn.target, how.weights)
         self.bands = region_forms.latitudes(target, weights)
         self.regions = region_forms.Regions([], [])
         if how.regions is not None or "region" in target.dims:

@@ -18,7 +18,7 @@ from pangeo_fi.features.decomposition import Basis, Extra, projection
 from pangeo_fi.features.fields import Run, coords_over, describe_run, run_labels, run_sizes
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.features.region_sums import RegionSums
-from pangeo_fi.features.weights import Weights, cell_weights
+from pangeo_fi.features.weights import Weights
 from pangeo_fi.models.error import Error
 from pangeo_fi.models.readout import Network
 
@@ -79,7 +79,7 @@ class Source:
         self.z = self.reductions.z
         self.time, self.sizes = self.z["time"].values, run_sizes(field.da for field in self.fields.values())
         times.require_regular(self.time, " and ".join(self.fields))
-        self.weights = {name: cell_weights(field.da, esn.eof_weights) for name, field in self.fields.items()}
+        self.weights = {name: self.reductions.weights(name, esn.eof_weights) for name in self.fields}
 
     @property
     def target(self) -> xr.DataArray:
@@ -87,7 +87,7 @@ class Source:
 
     def overall(self, weights: Weights, lead: int | None = None) -> Extras:
         """The extra that gives the target's error over all its cells."""
-        values = cell_weights(self.target, weights)
+        values = self.reductions.weights(self.esn.target, weights)
         return {self.esn.target: [RegionSums([regions.everywhere(values)], 1, lead=lead)]}
 
     def own(self, run: Run, extras: Extras, until: int | None = None) -> Series:

@@ -50,6 +50,7 @@ class Reductions:
         self._pieces: dict[tuple[Any, ...], xr.Dataset] = {}
         self._locks: dict[tuple[Any, ...], threading.Lock] = defaultdict(threading.Lock)
         self.field = functools.cache(self._field)
+        self._areas: dict[tuple[str, ...], np.ndarray] = {}
         self._latitudes = functools.cache(self._make_latitudes)
 
     @classmethod
@@ -60,6 +61,15 @@ class Reductions:
         if name not in self.z.data_vars:
             raise unknown("variable", name, self.z.data_vars)
         return Field(self.z[name])
+
+    def weights(self, name: str, weights: Weights) -> np.ndarray:
+        """`cell_weights` of a variable. Variables on one grid share its areas."""
+        field = self.field(name)
+        if not (isinstance(weights, str) and weights == "area"):
+            return cell_weights(field.da, weights)
+        if field.space not in self._areas:
+            self._areas[field.space] = cell_weights(field.da, "area")
+        return self._areas[field.space]
 
     def reduce(
         self,
@@ -112,7 +122,7 @@ class Reductions:
     def eofs(self, name: str, esn: EofSettings, run: Run | None = None) -> xr.Dataset:
         """The uncentred EOFs that an analysis with `esn` uses: of every run, or of the one at the positions `run`."""
         field = self.field(name)
-        weights = cell_weights(field.da, esn.eof_weights)
+        weights = self.weights(name, esn.eof_weights)
 
         def one(run: Run) -> xr.Dataset:
             return as_eofs(*self.reduce(name, run, esn.modes, weights, [Basis(field.space)]))
@@ -129,9 +139,8 @@ class Reductions:
         def one(run: Run) -> xr.Dataset:
             def make() -> xr.Dataset:
                 nothing = np.zeros((field.da.sizes[field.time], 1))
-                return field.tiles(run).reduce(revisit, cell_weights(field.da, None), nothing, [self._overview(name)])[
-                    0
-                ]
+                (sums,) = field.tiles(run).reduce(revisit, self.weights(name, None), nothing, [self._overview(name)])
+                return sums
 
             sums = self._piece(name, run, "overview", make)
             total, weight = sums["cross"].isel(term=0), sums["weight"]
@@ -148,8 +157,7 @@ class Reductions:
         return result if labels == [None] else result.assign_coords(lat=regions.latitude_axis(labels))
 
     def _make_latitudes(self, name: str) -> regions.Regions:
-        da = self.field(name).da
-        return regions.latitudes(da, cell_weights(da, "area"))
+        return regions.latitudes(self.field(name).da, self.weights(name, "area"))
 
     def _overview(self, name: str) -> RegionSums:
         bands = self._latitudes(name)
