@@ -42,8 +42,8 @@ def findings(
     Args:
         result: From `stzfi` or `pathway`. With too few surrogates to reach `level`, nothing is tested.
         counterfactual: The same analysis of the runs without the forcing. A time must then also be more important in
-            the forced runs, by a t-test that pairs members of the same label. Each side is
-            measured from the mean of its own surrogates.
+            the forced runs, by a t-test that pairs members of the same label. Each side is measured from the mean of
+            its own surrogates.
         level: The chance of calling any useless input informative, and the share of an input's significant times that
             may be false.
         members: The dimension or coordinate of the members, if it has no usual name such as "member" or "member_id".
