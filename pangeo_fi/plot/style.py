@@ -144,9 +144,14 @@ def legend(ax: Axes, entries: dict[str, Any], columns: int | None = None) -> Non
 
 def legend_columns(labels: Sequence[str], inches: float) -> int:
     """The most columns of `labels` that fit across `inches`."""
-    widths = np.array([0.36 + 0.06 * len(label[:LONGEST_LABEL]) for label in labels])
+    widths = np.array([0.38 + sum(map(_width, label[:LONGEST_LABEL])) for label in labels])
     fitting = (n for n in range(len(labels), 0, -1) if sum(map(np.max, np.array_split(widths, n))) <= inches)
     return next(fitting, 1)
+
+
+def _width(character: str) -> float:
+    """About how many inches a character of a legend takes."""
+    return 0.039 if character in " ,.-fijlrt" else 0.072 if character.islower() else 0.086
 
 
 def share_y(axes: np.ndarray) -> None:

@@ -62,6 +62,11 @@ def test_methods_and_groups_are_compared_in_one_figure(z, esn, result):
     assert legend(figure) == ["zero", "shapley"]
 
 
+def test_the_legend_of_many_models_fits(result):
+    models = [f"{name}-{n}" for name in ("CNRM-ESM2", "MPI-ESM1-2-HR", "HadGEM3-GC31-MM") for n in range(6)]
+    assert_fits(pfi.plot.importance(dict.fromkeys(models, result), event="1991-06"))
+
+
 def test_too_few_surrogates_draw_no_band(z, esn):
     figure = pfi.plot.importance(pfi.stzfi(z.isel(member=0), esn, surrogates=3))
     assert legend(figure) == ["importance"]
