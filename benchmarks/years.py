@@ -56,6 +56,7 @@ def rmse(predicted, ds: xr.Dataset) -> float:
 def in_memory(store: str) -> Row:
     ds = xr.open_zarr(store).load()
     train, unseen = ds.isel(source_id=slice(MODELS)), ds.isel(source_id=slice(MODELS, None))
+    pfi.fit_years(train.isel(lat=[0, 1], lon=[0, 1]), pfi.YearNetwork(steps=1))  # imports, which the peer has done too
     ours = timed(lambda: pfi.fit_years(train, pfi.YearNetwork(modes=MODES)), repeats=1)
     theirs = timed(lambda: scikit_learn(train, MODES), repeats=1)
     errors = rmse(pfi.predict_years(ours.value, unseen), ds), rmse(theirs.value(unseen), ds)
@@ -112,8 +113,7 @@ def five_folds() -> Row:
 def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         store = f"{folder}/models.zarr"
-        simulated = pfi.simulate_models(MODELS + UNSEEN, grid=GRID)
-        simulated.assign_coords(source_id=simulated["source_id"].astype(object)).to_zarr(store)
+        pfi.simulate_models(MODELS + UNSEEN, grid=GRID).to_zarr(store, zarr_format=2)
         yield in_memory(store)
         small = isolated(on_small_workers, store, repeats=1)
         yield Row(
