@@ -113,6 +113,16 @@ def months(seed):
     return named[-on:].mean(), named[:-on].sum() / max(named.sum(), 1)
 
 
+def many_modes(method, seed):
+    """The sizes of the cause and the bystander, on the training data and then on held-out times."""
+    options, network = {"weather": planted.patchy}, {"hidden": 50, "reservoirs": 10}
+    each = (
+        planted.analysed(planted.bystander, seed, options, network, method=method, folds=folds, surrogates=0)
+        for folds in (None, 5)
+    )
+    return [result.importance.mean(["member", "time"]).values[:2] for result in each]
+
+
 def tables(seeds):
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
 
@@ -123,6 +133,9 @@ def tables(seeds):
         for method in METHODS:
             *rates, bystander, cause = mean(trial, method)
             yield line(method, *rates, bystander / cause)
+        yield from heading("Bystander ÷ cause, 24 independent cells", "Training data", "`folds=5`")
+        for method in ("zero", "conditional"):
+            yield line(f'`"{method}"`', *(bystander / cause for cause, bystander in mean(many_modes, method)))
         yield from heading("World", "Studies with a finding", "Studies with some `p_value` ≤ 0.05")
         for name in STUDIES:
             yield line(name, *mean(study, name, count=2 * seeds))

@@ -25,7 +25,12 @@ def later(values):
     return np.concatenate([0 * values[:, :1], values[:, :-1]], 1)
 
 
-def bystander(rng):
+def patchy(rng, memory=0.5, members=1, months=MONTHS):
+    """Red noise in 24 cells that share nothing, so that many modes weigh alike."""
+    return red(rng.standard_normal((members, months, 4, 6)), memory)
+
+
+def bystander(rng, weather=weather):
     cause = weather(rng)
     twin = 0.9 * cause + np.sqrt(1 - 0.9**2) * weather(rng)
     return {"cause": cause, "bystander": twin, "y": later(cause) + 0.5 * weather(rng, 0)}
@@ -53,7 +58,7 @@ def nothing(rng, memory=0.8, months=MONTHS):
 
 def scattered(rng, memory=0.0, members=1, months=MONTHS):
     """Noise with many modes, in which a slight bias of the surrogates adds up."""
-    return {name: red(rng.standard_normal((members, months, 4, 6)), memory) for name in "aby"}
+    return {name: patchy(rng, memory, members, months) for name in "aby"}
 
 
 def eruption(rng, effect=1.0, members=1):
