@@ -51,11 +51,12 @@ def cross_validate(
         raise InputError('`train_until` is empty. Give one date or more, such as ["1992-12"].')
     whole = Source(z, esn)
     counts = [whole.training(date) for date in dates]
-    splits = [_split(for_training(whole, count, anomalies), count, weights) for count in counts]
+    sources = [for_training(whole, count, anomalies) for count in counts]
+    splits = [_split(source, count, weights) for source, count in zip(sources, counts, strict=True)]
     result = stack(splits, {"split": len(dates)}).transpose(..., "split", "time")
     result["tested"] = (("split", "time"), np.arange(esn.first, len(whole.time)) >= np.array(counts)[:, None])
     result = result.assign_coords(split=[str(date) for date in dates])
-    return whole.labelled(result, esn.first, _NAMES, weights=weights, anomalies=anomalies)
+    return sources[0].labelled(result, esn.first, _NAMES, weights=weights, anomalies=anomalies)
 
 
 def for_training(source: Source, count: int, anomalies: Mapping[str, Any] | None) -> Source:

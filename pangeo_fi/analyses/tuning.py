@@ -48,12 +48,12 @@ def tune(
         `rmse(setting)` over the test period and `rmse_train(setting)`, with run dimensions first. Each setting that was
         searched is a coordinate along `setting`. `best` picks the winner.
     """
-    candidates, reductions = combinations(esn, grid), Reductions.of(z)
+    candidates = combinations(esn, grid)
     names = list(dict.fromkeys(name for candidate in candidates for name in candidate.fields))
     widest = esn.replace(modes=max(candidate.modes for candidate in candidates))
-    whole = Source(reductions, widest, names)
+    whole = Source(z, widest, names)
     (count,) = {whole.training(train_until, candidate) for candidate in candidates}
-    reductions = for_training(whole, count, anomalies).reductions
+    whole = for_training(whole, count, anomalies)
 
     # One set of EOFs serves every number of modes, and one set of states every ridge penalty.
     searches: dict[Any, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -69,7 +69,7 @@ def tune(
             for group in search.values()
         ]
         order = [at for group in search.values() for at in group]
-        source = Source(reductions, widest.replace(eof_weights=candidates[order[0]].eof_weights), names)
+        source = Source(whole.reductions, widest.replace(eof_weights=candidates[order[0]].eof_weights), names)
         scores[..., order, :] = _search(source, jobs, count, weights)
 
     dims = (*whole.sizes, "setting")

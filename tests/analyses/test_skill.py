@@ -84,6 +84,7 @@ def test_nothing_that_is_fitted_sees_the_test_period(baseline):
 
     for same, changed in zip(trained(280 + Z), trained(280 + Z.where(Z.time.dt.year < 1993, 3 * Z + 1)), strict=True):
         xr.testing.assert_allclose(same, changed)
+        assert same.units == "1"
 
 
 def test_cross_validation_matches_separate_fits():
