@@ -62,9 +62,9 @@ class Moves(Settings):
 
     noise: NonNegativeFloat = 0.1
     """A search starts at the median scores, plus uniform noise of up to this much."""
-    step: PositiveFloat = 0.003
-    """The length of a move."""
-    steps: PositiveInt = 30_000
+    step: PositiveFloat = 0.001
+    """The length of a move. Shorter ones take longer, and leave less noise in the maps."""
+    steps: PositiveInt = 60_000
     """The most moves of one search."""
     tolerance: PositiveFloat = 0.5
     """A search has converged when the network's answer is within this many years of the target."""

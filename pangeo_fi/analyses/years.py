@@ -117,7 +117,10 @@ def _components(found: Survey, role: np.ndarray, network: YearNetwork) -> tuple[
     e = eofs(sample, modes, network.eof_weights, pool=True, tolerance=TOLERANCE if stride == 1 else _SAMPLED_TOLERANCE)
     if not e["singular_values"].any():
         raise InputError(f"{found.field.name} never changes, so it cannot tell the year. Leave it out of `variables`.")
-    return e, np.nan_to_num(found.scores(e))
+    # Training magnifies the last digits, which depend on the chunks, so the scores go on a grid that is far coarser.
+    spread = np.maximum(e["singular_values"].values / np.sqrt(e["scores"][..., 0].size), 1e-30)
+    unit = 2.0 ** (np.round(np.log2(spread)) - 16)
+    return e, np.round(np.nan_to_num(found.scores(e)) / unit) * unit
 
 
 def predict_years(net: xr.Dataset, other: Models) -> xr.DataArray:

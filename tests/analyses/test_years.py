@@ -93,7 +93,13 @@ def test_validation_chooses_among_candidates_as_futures(client):
 def test_chunks_and_memory_do_not_matter(chunks):
     with dask.config.set({"pangeo-fi.memory-budget": "200kB"}):
         net = pfi.fit_years(models().chunk(chunks), SMALL.replace(validation=["model-02"], test=["model-05"]))
-    xr.testing.assert_allclose(net["predicted_year"], fitted()["predicted_year"], rtol=0, atol=0.01)
+    xr.testing.assert_equal(net["predicted_year"], fitted()["predicted_year"])
+
+
+def test_float64_fields_give_the_same_network_in_any_chunks():
+    ds = models().astype(float) * np.pi
+    whole, split = (pfi.fit_years(own, SMALL) for own in (ds, ds.chunk(source_id=2, year=90, lon=5)))
+    xr.testing.assert_equal(whole["network_weights_1"], split["network_weights_1"])
 
 
 def test_a_cluster_gives_the_same_network_and_maps(two_workers):
@@ -102,7 +108,7 @@ def test_a_cluster_gives_the_same_network_and_maps(two_workers):
             pfi.simulate_models(6, grid=GRID), SMALL.replace(validation=["model-02"], test=["model-05"])
         )
         maps = pfi.year_maps(net, [2050], restarts=3)
-    xr.testing.assert_allclose(net["predicted_year"], fitted()["predicted_year"], rtol=0, atol=0.01)
+    xr.testing.assert_equal(net["predicted_year"], fitted()["predicted_year"])
     xr.testing.assert_identical(maps, pfi.year_maps(net, [2050], restarts=3))
 
 
