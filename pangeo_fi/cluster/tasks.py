@@ -58,7 +58,7 @@ def threads() -> int:
 def worker_memory() -> int | None:
     """The bytes that one thread of the smallest worker may use, or None where no worker has a limit."""
     client = active_client()
-    workers = [] if client is None else client.scheduler_info(n_workers=-1)["workers"].values()
+    workers = [] if client is None else client.scheduler_info(n_workers=-1).get("workers", {}).values()
     return min((w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]), default=None)
 
 
