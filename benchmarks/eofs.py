@@ -20,32 +20,29 @@ def ours(path, workers=None):
         return pfi.eofs(pfi.anomalies(pfi.open_fields(path))["v"], 20).singular_values.values
 
 
-def by_xarray(path):
-    field = xr.open_zarr(path)["v"].load()  # xeofs is several times faster in memory than on dask
-    months = field.groupby("time.month")
-    with xr.set_options(use_flox=False):  # as is groupby, here, without flox
-        return ((months - months.mean()).groupby("time.month") / months.std(ddof=1)).drop_vars("month")
-
-
-def theirs(path):
+def theirs(path, fastest=True):
+    """At its fastest the field is loaded first, and flox and the checks for missing values are off."""
     import xeofs
 
-    z = by_xarray(path)
-    weights = np.sqrt(_weights(z)).astype("float32")
-    model = xeofs.single.EOF(20, check_nans=False, random_state=0).fit(
-        z.reset_coords(drop=True), "time", weights.reset_coords(drop=True)
-    )
-    return model.singular_values().values
+    warnings.simplefilter("ignore")
+    field = xr.open_zarr(path)["v"]
+    months = (field.load() if fastest else field).groupby("time.month")
+    with xr.set_options(use_flox=not fastest):
+        z = ((months - months.mean()).groupby("time.month") / months.std(ddof=1)).load()
+    z = z.assign_coords({dim: z[dim] for dim in z.dims})
+    weights = np.sqrt(_weights(z)).astype("float32").reset_coords(drop=True)
+    model = xeofs.single.EOF(20, check_nans=not fastest, random_state=0)
+    return model.fit(z.reset_coords(drop=True), "time", weights).singular_values().values
 
 
 def _weights(z):
-    weights = z["area"] if "area" in z.coords else np.cos(np.deg2rad(z["lat"]))
+    weights = z["area"].load() if "area" in z.coords else np.cos(np.deg2rad(z["lat"]))
     return weights / weights.mean()
 
 
 def exact(path):
     z = pfi.anomalies(pfi.open_fields(path).astype("float64"))["v"].compute()
-    values = ((z - z.mean("time")) * np.sqrt(_weights(z))).values.reshape(len(z), -1)
+    values = ((z - z.mean("time")) * np.sqrt(_weights(xr.open_zarr(path)).variable)).values.reshape(len(z), -1)
     gram = values @ values.T if len(values) < values.shape[1] else values.T @ values
     return np.sqrt(scipy.linalg.eigvalsh(gram, subset_by_index=(len(gram) - 20, len(gram) - 1))[::-1])
 
@@ -58,12 +55,24 @@ def _rows(work, field, goals=("", ""), repeats=1):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = f"{folder}/v.zarr"
         field.to_dataset(name="v").to_zarr(path)
-        mine, peer, want = isolated(ours, path, repeats=3), isolated(theirs, path, repeats=repeats), exact(path)
+        mine, peer, want = (
+            isolated(ours, path, repeats=repeats + 2),
+            isolated(theirs, path, repeats=repeats),
+            exact(path),
+        )
         off = [np.abs(measure.value / want - 1).max() for measure in (mine, peer)]
         yield Row(
-            work, mine, "xarray and xeofs", peer, goals[0], f"singular values off by {off[0]:.0e} and {off[1]:.0e}"
+            work,
+            mine,
+            "xarray and xeofs at their fastest",
+            peer,
+            goals[0],
+            f"singular values off by {off[0]:.0e} and {off[1]:.0e}",
         )
-        yield Row("The same", mine, "only reading", isolated(read, path), goals[1])
+        if goals[0]:
+            yield Row("The same", mine, "xarray and xeofs, as they come", isolated(theirs, path, False))
+            yield Row("The same", mine, "only reading", isolated(read, path), goals[1])
+            yield Row("The same on 2 worker processes, their start included", isolated(ours, path, "local", repeats=1))
 
 
 def run() -> Iterator[Row]:

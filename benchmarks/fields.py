@@ -21,6 +21,7 @@ def red(shape, chunks=-1, seed=0, slope=0.5, freq="MS", signals=200):
     values = 280 + noise + dsa.tensordot(dsa.from_array(series.astype("float32"), (noise.chunks[0], -1)), patterns, 1)
     time = xr.date_range("1850", periods=times, freq=freq, calendar="noleap")
     if len(space) == 1:
+        rng = np.random.default_rng(0)  # one grid for all variables
         lat, lon = np.degrees(np.arcsin(rng.uniform(-1, 1, space[0]))), rng.uniform(0, 360, space[0])
         cells = {"lat": ("ncol", lat), "lon": ("ncol", lon), "area": ("ncol", rng.uniform(1, 1.4, space[0]))}
         return xr.DataArray(values, {"time": time, **cells}, ("time", "ncol"))

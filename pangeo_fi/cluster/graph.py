@@ -84,7 +84,7 @@ class Graph:
 
         def chain(key: Any) -> list[Any]:
             own = [k for k in nodes[key].dependencies if users[k] == 1 and isinstance(nodes.get(k), Task | Alias)]
-            return [nodes[key], *(chain(own[0]) if len(own) == 1 else ())]
+            return [nodes[key], *(node for needed in own for node in chain(needed))]
 
         return {
             ref.key: Task.fuse(*chain(ref.key)) if isinstance(nodes.get(ref.key), Task | Alias) else ref for ref in refs

@@ -33,10 +33,15 @@ def blocks(field: xr.DataArray, order: Sequence[str]) -> dsa.Array:
         strips = dsa.core.normalize_chunks((-1, *["auto"] * len(order)), values.shape, _BLOCK_BYTES // 4, values.dtype)
         return dsa.from_array(values, strips, name=False)
     lazy = (field if field.chunks else field.chunk("auto")).variable.set_dims(dims).data
-    steps = min(_BLOCK_BYTES, memory_budget() // 8) // (lazy.itemsize * math.prod(lazy.chunksize[1:]))
+    steps = min(_BLOCK_BYTES, memory_budget() // 8) // row_bytes(lazy)
     if lazy.chunksize[0] == 1 and steps < 24:  # large single times stay single, and their seasons go separately
         return lazy
     return lazy.rechunk({0: tuple(map(sum, batches(lazy.chunks[0], steps)))}, method="tasks")
+
+
+def row_bytes(array: dsa.Array) -> int:
+    """Of one time of the largest block."""
+    return array.itemsize * math.prod(array.chunksize[1:])
 
 
 def batches(lengths: Sequence[int], limit: int) -> list[list[int]]:
@@ -120,9 +125,10 @@ class _Moments:
         self._seasons = _split(season, array)
         shared = len(families) > 1 and array.chunksize[0] > 1 and array.nbytes > memory_budget()
         self.arrays = [twin(array) if shared else array for _ in families]
-        self._blocks = [
-            [at for at, s in enumerate(self._seasons) if set(s) & set(family)] or [0] for family in families
-        ]
+        # The moments of twelve seasons are as large as 72 times in float32, so short blocks go several to a task.
+        each = max(min(144, memory_budget() // 2 // row_bytes(array)) // array.chunksize[0], 1)
+        used = ([at for at, own in enumerate(self._seasons) if set(own) & set(family)] or [0] for family in families)
+        self._batches = [[blocks[at : at + each] for at in range(0, len(blocks), each)] for blocks in used]
         self._of, self._size = functools.cache(self._make_moments), functools.cache(self._make_size)
 
     def of(self, cells: tuple[int, ...], family: int) -> TaskRef:
@@ -137,8 +143,13 @@ class _Moments:
     def _make_moments(self, cells: tuple[int, ...], family: int) -> TaskRef:
         name, seasons = self.arrays[family].name, self._families[family]
         parts = [
-            self._graph.task(climatology.moments, TaskRef((name, at, *cells)), self._seasons[at], seasons)
-            for at in self._blocks[family]
+            self._graph.task(
+                climatology.moments,
+                seasons,
+                [self._seasons[at] for at in batch],
+                *(TaskRef((name, at, *cells)) for at in batch),
+            )
+            for batch in self._batches[family]
         ]
         return self._graph.total(parts, climatology.merge)
 

@@ -11,13 +11,14 @@ import numpy as np
 from pangeo_fi.features.fields import precision
 
 
-def moments(block: np.ndarray, season: np.ndarray, seasons: np.ndarray) -> np.ndarray:
-    """The moments of the times of `block` in each of `seasons`."""
-    result = np.zeros((3, len(seasons), *block.shape[1:]))
+def moments(seasons: np.ndarray, season: list[np.ndarray], *blocks: np.ndarray) -> np.ndarray:
+    """The moments in each of `seasons` of some blocks, each with the `season` of its times."""
+    result = np.zeros((3, len(seasons), *blocks[0].shape[1:]))
     for at, which in enumerate(seasons):
-        if not (chosen := season == which).any():
+        rows = [block[t] for block, own in zip(blocks, season, strict=True) for t in np.flatnonzero(own == which)]
+        if not rows:
             continue
-        values = block[chosen].astype(np.float64, copy=False)
+        values = np.array(rows, np.float64)
         count, total, missing = np.float64(len(values)), values.sum(0), None
         if not np.isfinite(total).all():
             missing = ~np.isfinite(values)

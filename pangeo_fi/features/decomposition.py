@@ -64,7 +64,7 @@ def decompose(
     squares, highest, lowest = extent
     singular = np.sqrt(squares * _to_mean_one(matrix.facts))
     # Where two loadings of opposite sign tie, rounding must not choose between them.
-    tied = np.abs(highest + lowest) <= 1e3 * np.finfo(matrix.dtype).eps * highest
+    tied = np.abs(highest + lowest) <= max(16 * float(np.finfo(matrix.dtype).eps), 1e-12) * highest
     lean = np.random.default_rng(0).standard_normal(len(vectors)) @ vectors
     sign = np.where(np.where(tied, lean, highest + lowest) < 0, -1.0, 1.0)
     factor = np.divide(sign, singular, out=np.zeros_like(singular), where=singular > 0)

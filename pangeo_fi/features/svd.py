@@ -5,6 +5,7 @@ measured residual asks for. Both see squared singular values, so each resolves a
 the first are found again in float64, and then with the strong ones taken out.
 """
 
+import contextlib
 import math
 
 import numpy as np
@@ -53,6 +54,9 @@ def _first_round(matrix: Matrix, count: int, tolerance: float) -> tuple[np.ndarr
     cheaper = times <= min(4 * width * passes, 4 * cells) and 32 * times**2 <= tiles.budget
     if len(tiles.bands) > 1 or not (cheaper or times <= _DENSE_UP_TO):
         return krylov.leading(matrix.apply, none, count, width, tolerance, floor)
+    if tiles.held and times > 40 * width:  # a steep spectrum takes few passes, which then cost less
+        with contextlib.suppress(krylov.TooSlowError):
+            return krylov.leading(matrix.apply, none, count, width, tolerance, floor, patience=times / (6 * width))
     gram = np.nan_to_num(matrix.gram(), copy=False, posinf=0, neginf=0)
     if times > max(_DENSE_UP_TO, 8 * count):
         closer = tolerance if matrix.dtype is np.float32 else tolerance**2  # as close as the products are
@@ -68,5 +72,5 @@ def _floor(matrix: Matrix, tolerance: float) -> float:
 
 def _width(count: int, tiles: Tiles) -> int:
     """Vectors per pass. Where each pass reads the store, more of them save passes at little cost."""
-    widest = tiles.budget // 12 // (max(math.prod(e.stop - e.start for e in box) for box in tiles.boxes) * 4)
+    widest = tiles.budget // 12 // (4 * tiles.widest)
     return max(count + 12, 32 if tiles.held else min(96, widest))

@@ -26,6 +26,10 @@ from pangeo_fi.features.fields import Run, in_memory, precision, time_dim
 
 R = TypeVar("R")
 
+GRAM_TIMES = 2560
+"""The most times for which the exact Gram matrix costs less than iterating for 20 modes."""
+
+_MOST_CUTS = 5
 _TILE_BYTES = 2**26  # also the largest run that is reduced inside one task
 _STRIP_BYTES = 2**22  # the least that is worth a task of its own
 
@@ -87,10 +91,19 @@ class Tiles:
     def nbytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
+    @property
+    def _row_bytes(self) -> int:
+        return self.widest * np.dtype(self.dtype).itemsize
+
+    @property
+    def widest(self) -> int:
+        """The cells in the largest box."""
+        return max(math.prod(_shape(box)) for box in self.boxes)
+
     @functools.cached_property
     def bands(self) -> list[range]:
         """The pieces of each band."""
-        row_bytes = max(math.prod(_shape(box)) for box in self.boxes) * np.dtype(self.dtype).itemsize
+        row_bytes = self._row_bytes
         if self.shape[0] * row_bytes <= self.budget or (self.held and self.graph.client is None):
             return [range(len(self.pieces))]
         # A band of few rows gives products that are larger than itself.
@@ -106,11 +119,8 @@ class Tiles:
         """Each column of blocks, cut further where threads of this process would stand idle."""
         idle = 1 if self.graph.client else self.graph.threads // (len(self.boxes) * len(self.bands))
         cuts = max(min(idle, self.nbytes // _STRIP_BYTES), 1)
-        return [
-            Strip(box, slice(*edge), column)
-            for column, box in enumerate(self.boxes)
-            for edge in itertools.pairwise(sorted({math.prod(_shape(box)) * cut // cuts for cut in range(cuts + 1)}))
-        ]
+        boxes = enumerate(self.boxes)
+        return [Strip(box, cells, column) for column, box in boxes for cells in _cut(math.prod(_shape(box)), cuts)]
 
     def task(self, function: Callable[..., Any], band: range, strip: Strip, *args: Any) -> TaskRef:
         """Stand for ``function(tile, *args)``. The tile is a list of matrices, one below the other."""
@@ -143,10 +153,42 @@ class Tiles:
                 key for key in self.graph.needs(refs) if isinstance(key, tuple) and key[0].startswith(f"{SCALES}-")
             )
             self.graph.compute([], hold=refs if self.held else [TaskRef(key) for key in scales])
-            if self.graph.client and not self.held and len(self.bands) > 1:  # blocks would pile up between tasks
-                own = self.graph.inlined(refs)
-                self.blocks = [[own[block.key] for block in row] for row in self.blocks]
+            if not self.held and len(self.bands) > 1:
+                return function(self._reading_for_themselves(refs), *args)
         return function(self, *args)
+
+    def _reading_for_themselves(self, refs: list[TaskRef]) -> "Tiles":
+        """Tiles whose tasks make their own blocks, which would otherwise pile up between tasks.
+
+        If a few strips with all their times would do, each reads every block and keeps its part. That is fewer reads
+        than an iteration over bands takes.
+        """
+        own = self.graph.inlined(refs)
+        made = [[own[block.key] for block in row] for row in self.blocks]
+        cuts = math.ceil(self.shape[0] * self._row_bytes / (self.budget // (2 if self.graph.client else 1)))
+        if cuts > _MOST_CUTS or not self.space or self.shape[0] > GRAM_TIMES:
+            return replace(self, blocks=made)
+        parts = [(column, part) for column, box in enumerate(self.boxes) for part in _cut(_shape(box)[0], cuts)]
+        return replace(
+            self,
+            blocks=[
+                [self.graph.task(_part, row[c], piece, part) for c, part in parts]
+                for row, piece in zip(made, self.pieces, strict=True)
+            ],
+            pieces=[Piece(piece.rows, ()) for piece in self.pieces],
+            boxes=[
+                (slice(self.boxes[c][0].start + part.start, self.boxes[c][0].start + part.stop), *self.boxes[c][1:])
+                for c, part in parts
+            ],
+        )
+
+
+def _cut(length: int, parts: int) -> list[slice]:
+    return [slice(*edge) for edge in itertools.pairwise(sorted({length * at // parts for at in range(parts + 1)}))]
+
+
+def _part(block: np.ndarray, piece: Piece, part: slice) -> np.ndarray:
+    return block[: piece.rows, *piece.run, part].copy()
 
 
 def _on_tile(function: Callable[..., R], pieces: list[Piece], cells: slice, *values: Any) -> R:

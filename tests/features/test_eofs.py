@@ -30,7 +30,7 @@ def check(e, da, modes, weights, center, atol=1e-9):
     st.booleans(),
     st.sampled_from([None, 1, 7, 30]),
     st.integers(1, 5),
-    st.sampled_from([2000, 2**29]),
+    st.sampled_from([1000, 4000, 2**29]),
 )
 def test_any_chunks_and_any_memory_match_a_full_svd(seed, center, weighted, holes, time, lat, budget):
     rng = np.random.default_rng(seed)
@@ -55,7 +55,9 @@ SPECTRA = {
 
 @pytest.mark.parametrize("spectrum", SPECTRA)
 @pytest.mark.parametrize(
-    ("times", "budget"), [(300, 2**29), (600, 2**29), (600, 2**20)], ids=["dense", "gram", "krylov"]
+    ("times", "budget"),
+    [(300, 2**29), (600, 2**29), (1400, 2**29), (600, 2**20), (600, 2**18)],
+    ids=["dense", "gram", "either", "strips", "bands"],
 )
 def test_singular_values_are_within_the_tolerance(spectrum, times, budget):
     da = with_spectrum(SPECTRA[spectrum], times, 20, 30)
@@ -76,7 +78,7 @@ def test_large_float32_fields_are_within_the_tolerance(spectrum, scale):
 def test_a_cluster_gives_the_same_eofs(client):
     da = field(rng.standard_normal((2, 60, 10, 12)), runs=["member"])
     lazy = da.chunk(member=1, time=12, lat=5)
-    for budget in (2**29, 70_000, 20_000):  # in one task, held on the workers, read again
+    for budget in (2**29, 70_000, 20_000, 8000):  # in one task, held on the workers, in strips, in bands
         with dask.config.set({"pangeo-fi.memory-budget": budget}):
             for z in (pfi.anomalies(lazy), pfi.anomalies(lazy.persist()), pfi.anomalies(lazy).persist()):
                 check(pfi.eofs(z, 4).isel(member=1), pfi.anomalies(da[1]), 4, area(da), True, atol=1e-4)
