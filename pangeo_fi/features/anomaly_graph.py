@@ -6,6 +6,7 @@ Arrays are over (time, *runs, *space). xarray's `groupby` arithmetic gives the s
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import dask.array as dsa
 import numpy as np
@@ -39,7 +40,7 @@ def blocks(field: xr.DataArray, order: Sequence[str]) -> dsa.Array:
     return lazy.rechunk({0: tuple(map(sum, batches(lazy.chunks[0], steps)))}, method="tasks")
 
 
-def row_bytes(array: dsa.Array) -> int:
+def row_bytes(array: Any) -> int:
     """Of one time of the largest block."""
     return array.itemsize * math.prod(array.chunksize[1:])
 
@@ -126,7 +127,7 @@ class _Moments:
         shared = len(families) > 1 and array.chunksize[0] > 1 and array.nbytes > memory_budget()
         self.arrays = [twin(array) if shared else array for _ in families]
         # The moments of twelve seasons are as large as 72 times in float32, so short blocks go several to a task.
-        each = max(min(144, memory_budget() // 2 // row_bytes(array)) // array.chunksize[0], 1)
+        each = max(min(144, memory_budget() // 2 // row_bytes(array)) // int(array.chunksize[0]), 1)
         used = ([at for at, own in enumerate(self._seasons) if set(own) & set(family)] or [0] for family in families)
         self._batches = [[blocks[at : at + each] for at in range(0, len(blocks), each)] for blocks in used]
         self._of, self._size = functools.cache(self._make_moments), functools.cache(self._make_size)

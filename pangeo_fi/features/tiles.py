@@ -188,7 +188,7 @@ def _cut(length: int, parts: int) -> list[slice]:
 
 
 def _part(block: np.ndarray, piece: Piece, part: slice) -> np.ndarray:
-    return block[: piece.rows, *piece.run, part].copy()
+    return block[: piece.rows, *piece.run][:, part].copy()
 
 
 def _on_tile(function: Callable[..., R], pieces: list[Piece], cells: slice, *values: Any) -> R:
