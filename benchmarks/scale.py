@@ -140,6 +140,9 @@ def growth(base: Archive) -> Iterator[Row]:
             large = analyse(path)
             note = f"{large.value.restarts} restarts"
             yield Row(f"stZFI, {base}, 2 × 1 GB workers", small, f"10× the {name}", large, "at most 12×", note)
+            if name == "times":  # whose runs 1 GB workers cannot hold, and so read again for each pass
+                roomy = analyse(path, memory=8 * WORKER_MEMORY)
+                yield Row(f"stZFI, {base}, 2 × 1 GB workers", small, "10× the times, 2 × 4 GB", roomy, "at most 12×")
             if name == "members":
                 yield Row(f"stZFI, {archive}, 2 workers", large, "1 worker", analyse(path, 1), "at least 1.7×")
 

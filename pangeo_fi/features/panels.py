@@ -11,7 +11,7 @@ import numpy as np
 
 Tile = list[np.ndarray]
 
-_PANEL = 2**17  # values
+_PANEL = 2**19  # values
 
 
 class Survey(NamedTuple):

@@ -31,7 +31,7 @@ GRAM_TIMES = 2560
 
 _MOST_CUTS = 5
 _TILE_BYTES = 2**26  # also the largest run that is reduced inside one task
-_STRIP_BYTES = 2**22  # the least that is worth a task of its own
+_STRIP_BYTES = 2**24  # the least that is worth a task of its own
 
 
 class Piece(NamedTuple):
