@@ -75,7 +75,7 @@ class Source:
         self.fields = {name: self.reductions.field(name) for name in names or esn.fields}
         for name, field in self.fields.items():
             if field.time != "time":
-                raise InputError(f"{name} has a {field.time!r} dimension. Rename it: z.rename({field.time}='time').")
+                raise InputError(f"{name} is along {field.time!r}, and others along 'time'. Give them one time axis.")
         self.z = self.reductions.z
         self.time, self.sizes = self.z["time"].values, run_sizes(field.da for field in self.fields.values())
         times.require_regular(self.time, " and ".join(self.fields))

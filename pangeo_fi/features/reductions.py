@@ -46,6 +46,10 @@ class Reductions:
             raise InputError(
                 f"The anomalies must be a Dataset with a variable for each input, not a {type(z).__name__}."
             )
+        if "year" in z.dims and "time" not in z.variables and "time" not in z.dims:
+            z = z.rename(year="time")
+        if "time" in z.dims and "time" not in z.coords:
+            z = z.assign_coords(time=np.arange(z.sizes["time"]))
         self.z, self._keep = z, keep
         self._pieces: dict[tuple[Any, ...], xr.Dataset] = {}
         self._locks: dict[tuple[Any, ...], threading.Lock] = defaultdict(threading.Lock)

@@ -103,6 +103,15 @@ def test_each_run_is_analysed_as_if_alone_and_a_series_serves_all():
     xr.testing.assert_allclose(r.sel(member=3), pfi.stzfi(z.sel(member=3), ESN, surrogates=3))
 
 
+def test_years_or_plain_steps_serve_as_times():
+    z = driven()
+    want = pfi.stzfi(z, ESN, surrogates=0).importance
+    years = pfi.stzfi(z.rename(time="year").assign_coords(year=1900 + np.arange(48)), ESN, surrogates=0)
+    assert years.time[0] == 1904
+    np.testing.assert_array_equal(years.importance, want)
+    np.testing.assert_array_equal(pfi.stzfi(z.drop_vars("time"), ESN, surrogates=0).importance, want)
+
+
 def test_a_finer_grid_does_not_weigh_more():
     z = driven()
     fine = (
