@@ -187,7 +187,7 @@ def _cut(length: int, parts: int) -> list[slice]:
     return [slice(*edge) for edge in itertools.pairwise(sorted({length * at // parts for at in range(parts + 1)}))]
 
 
-def _part(block: np.ndarray, piece: Piece, part: slice) -> np.ndarray:
+def _part(block: Any, piece: Piece, part: slice) -> np.ndarray:
     return block[: piece.rows, *piece.run][:, part].copy()
 
 
