@@ -13,7 +13,7 @@ from pangeo_fi.data.values import now
 from pangeo_fi.errors import InputError
 
 Labels = dict[str, Any]
-_MEMBER_COORDS = ("member", "member_id", "realization", "number", "ensemble", "ens")
+MEMBER_NAMES = ("member_id", "member", "realization", "number", "ensemble", "ens")
 _CMIP = {
     "source_id": ("source_id", "model_id"),
     "experiment_id": ("experiment_id",),
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
 
 def own_labels(ds: xr.Dataset) -> Labels:
     """The member that a file says it holds, as when one was selected from an ensemble and saved."""
-    names = [name for name in _MEMBER_COORDS if name in ds.variables and ds.variables[name].size == 1]
+    names = [name for name in MEMBER_NAMES if name in ds.variables and ds.variables[name].size == 1]
     return {name: now(ds.variables[name]).item() for name in names}
 
 
