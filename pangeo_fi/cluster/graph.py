@@ -17,7 +17,7 @@ from dask.task_spec import Alias, DataNode, Task, TaskRef
 from dask.tokenize import tokenize
 from dask.utils import key_split
 
-from pangeo_fi.cluster.tasks import active_client, call, sending_on_purpose, threads
+from pangeo_fi.cluster.tasks import active_client, call, gather, sending_on_purpose, threads
 
 _FAN_IN = 2  # a sum holds all its parts at once, and each may be tens of maps
 
@@ -98,7 +98,7 @@ class Graph:
             with sending_on_purpose():
                 futures = self.client.get(nodes, keys, sync=False)
             self._nodes.update(zip(keys[len(refs) :], futures[len(refs) :], strict=True))
-            return self.client.gather(futures[: len(refs)])
+            return gather(self.client, futures[: len(refs)])
         values = call(dask.get if self._serial else dask.threaded.get, nodes, keys)
         self._nodes.update(
             (key, DataNode(key, value)) for key, value in list(zip(keys, values, strict=True))[len(refs) :]

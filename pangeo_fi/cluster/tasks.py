@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
@@ -159,7 +159,24 @@ def map_tasks(
         client.submit(call, function, handle, *job, key=(f"{name}-{token}", number), **hint)
         for number, (job, hint) in enumerate(zip(jobs, hints, strict=False))
     ]
-    return client.gather(futures)
+    return gather(client, futures)
+
+
+def gather(client: "Client", futures: list[Any]) -> list[Any]:
+    """`client.gather`, which by itself waits for ever on futures that were submitted as the scheduler died."""
+    outcome: Future[list[Any]] = Future()
+
+    def fetch() -> None:
+        try:
+            outcome.set_result(client.gather(futures))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=fetch, daemon=True).start()
+    while not wait([outcome], timeout=1).done:
+        if client.status != "running":
+            raise ConnectionError("The connection to the scheduler was lost.")
+    return outcome.result()
 
 
 def _identity(value: T) -> T:

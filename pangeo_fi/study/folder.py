@@ -29,7 +29,9 @@ class Folder:
     def sizes(self, prefix: str = "") -> dict[str, int]:
         """The size of every file under the subfolder `prefix`."""
         found = self._trying(lambda: self._fs.find(self._path(prefix), detail=True))
-        return {posixpath.relpath(path, self._root): info["size"] for path, info in found.items()}
+        # s3fs lists an empty folder as itself if another run's first file arrives meanwhile.
+        files = {path: info for path, info in found.items() if info["type"] != "directory"}
+        return {posixpath.relpath(path, self._root): info["size"] for path, info in files.items()}
 
     def read(self, name: str) -> bytes | None:
         """A file's content, or None if there is no such file."""
