@@ -10,7 +10,7 @@ import numpy as np
 
 from pangeo_fi.models.reservoir import Reservoirs
 
-_VALUES = 2**16  # states per step, so that a step stays in the cache
+_VALUES = 2**17  # states in a step
 
 
 class Change(NamedTuple):
@@ -23,6 +23,12 @@ class Change(NamedTuple):
     shifts: np.ndarray | None = None
 
 
+def stretches(rows: range, states: np.ndarray, block: int) -> list[range]:
+    """Parts of `rows` to replay one after the other, so that a step stays in the cache."""
+    step = max(_VALUES // states[:, 0].size, 16 * block, 64)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
 def replay(
     reservoirs: Reservoirs,
     drive: np.ndarray,
@@ -33,34 +39,25 @@ def replay(
     rows: range,
 ) -> np.ndarray:
     """The state at each of `rows`, had the block that ends there been changed. Inputs are scaled by `sd`."""
-    weights = reservoirs.weights(change.columns) / sd
-    count, _, units = drive.shape
-    result, w = np.empty((count, len(rows), units)), reservoirs.w.mT
-    step = max(_VALUES // (count * units), 16 * block, 64)
-    for start in range(rows.start, rows.stop, step):
-        stop = min(start + step, rows.stop)
-        first = max(start - block + 1, 0)  # the earliest row that any of these replays
-        changed = drive[:, first:stop].copy()
-        state = result[:, start - rows.start : stop - rows.start]
-        for at in range(block):
-            lag, between = divmod(at, reservoirs.lag_step)
-            if not between and lag <= reservoirs.lags:  # from this step on, that lag reaches back into the block
-                time = reservoirs.span - at
-                changed += change.added[first + time : stop + time] @ weights[lag]
-            # The forecast at `row` is now at `row - back`. Those that are still before row 0 wait in a state of zero.
-            back = block - 1 - at
-            waiting = min(max(back - start, 0), stop - start)
-            if at:
-                np.matmul(state, w, out=state)
-            else:
-                idle = min(max(block - start, 0), stop - start)
-                state[:, :idle] = 0
-                np.matmul(states[:, max(start - block, 0) : max(stop - block, 0)], w, out=state[:, idle:])
-            state[:, waiting:] += changed[:, start + waiting - back - first : max(stop - back - first, 0)]
-            if change.donor is not None and change.shifts is not None:
-                ends = np.arange(start + waiting, stop) + reservoirs.span
-                for reach in range(min(lag, reservoirs.lags) + 1):
-                    times = ends - change.shifts[ends] - back - reach * reservoirs.lag_step
-                    state[:, waiting:] += change.donor.take(times, 0, mode="wrap") @ weights[reach]
-            np.tanh(state, out=state)
-    return result
+    weights, w = reservoirs.weights(change.columns) / sd, np.ascontiguousarray(reservoirs.w.mT)
+    start, stop = rows.start, rows.stop
+    first = max(start - block + 1, 0)  # the earliest row that any of these replays
+    changed, state = drive[:, first:stop].copy(), states[:, max(start - block, 0) : max(stop - block, 0)]
+    if state.shape[1] < len(rows):  # forecasts whose block starts before row 0 wait in a state of zero
+        state = np.concatenate([np.zeros((len(w), len(rows) - state.shape[1], w.shape[1])), state], 1)
+    for at in range(block):
+        lag, between = divmod(at, reservoirs.lag_step)
+        if not between and lag <= reservoirs.lags:  # from this step on, that lag reaches back into the block
+            time = reservoirs.span - at
+            changed += change.added[first + time : stop + time] @ weights[lag]
+        back = block - 1 - at  # the forecast at `row` is now at `row - back`
+        waiting = min(max(back - start, 0), len(rows))
+        state = state @ w
+        state[:, waiting:] += changed[:, start + waiting - back - first : max(stop - back - first, 0)]
+        if change.donor is not None and change.shifts is not None:
+            ends = np.arange(start + waiting, stop) + reservoirs.span
+            for reach in range(min(lag, reservoirs.lags) + 1):
+                times = ends - change.shifts[ends] - back - reach * reservoirs.lag_step
+                state[:, waiting:] += change.donor.take(times, 0, mode="wrap") @ weights[reach]
+        np.tanh(state, out=state)
+    return state

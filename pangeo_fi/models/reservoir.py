@@ -4,9 +4,13 @@ Arrays are over (reservoir, …, row, unit). Row 0 is the first time with a full
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
+
+_SIDE_BY_SIDE = 16  # series, which make a step cost more than its Python
+_SHORTEST = 256  # rows in a stretch
 
 
 class Reservoirs(NamedTuple):
@@ -43,14 +47,27 @@ class Reservoirs(NamedTuple):
         return windows.reshape(*windows.shape[:-2], -1)
 
     def states(self, drive: np.ndarray) -> np.ndarray:
-        """``h[t] = tanh(W h[t-1] + drive[t])`` from ``h = 0``."""
+        """``h[t] = tanh(W h[t-1] + drive[t])`` from ``h = 0``.
+
+        A long series is cut into stretches that step side by side, each from zero. They then start again from where the
+        one before ended, until they meet their earlier course to the last digit: a reservoir soon forgets its start.
+        """
         batch = drive.reshape(len(drive), -1, *drive.shape[-2:])
+        count, series, rows, units = batch.shape
+        length = max(math.ceil(rows * series / _SIDE_BY_SIDE), _SHORTEST)
         states, w = np.empty_like(batch), np.ascontiguousarray(self.w.mT)
-        state = np.zeros_like(batch[:, :, 0])
-        for row in range(batch.shape[2]):
-            state = state @ w
-            state += batch[:, :, row]
-            states[:, :, row] = np.tanh(state, out=state)
+        starts = np.zeros_like(batch[:, :, ::length])
+        for sweep in range(starts.shape[2]):  # each puts at least one more stretch right
+            state = starts
+            for row in range(min(length, rows)):
+                now, stored = batch[:, :, row::length], states[:, :, row::length]
+                state = (state.reshape(count, -1, units) @ w).reshape(state.shape)[:, :, : now.shape[2]]
+                state += now
+                np.tanh(state, out=state)
+                if sweep and not row % 4 and np.abs(state - stored).max() <= np.spacing(np.abs(state).max()):
+                    return states.reshape(drive.shape)
+                stored[...] = state
+            starts[:, :, 1:] = states[:, :, length - 1 : rows - 1 : length]
         return states.reshape(drive.shape)
 
 

@@ -9,7 +9,7 @@ from pangeo_fi.models import methods
 from pangeo_fi.models.error import Error
 from pangeo_fi.models.methods import Feature, Method, Replay
 from pangeo_fi.models.readout import Network
-from pangeo_fi.models.replay import replay
+from pangeo_fi.models.replay import replay, stretches
 from pangeo_fi.models.surrogates import surrogates
 
 _BATCH = 2**19  # states of the surrogates that run side by side
@@ -85,13 +85,16 @@ def zeroing(fit: Fit, replays: Sequence[Replay], rows: range) -> np.ndarray:
     problem, network = fit.problem, fit.problem.network
     result = np.empty((len(replays), len(rows), problem.train_y.shape[1]))
     for forecast, one in zip(result, replays, strict=True):
-        states = fit.states[:, rows.start : rows.stop]
         if one.features:
             change = methods.change(problem.method, problem.x, problem.features, one, problem.block, problem.seed)
-            states = replay(network.reservoirs, fit.drive, fit.states, change, network.x_scale.sd, problem.block, rows)
         for fold, readout in zip(problem.folds, fit.readouts, strict=True):
-            part = slice(max(fold.scored.start - rows.start, 0), max(fold.scored.stop - rows.start, 0))
-            forecast[part] = network.forecast(states[:, part], readout)
+            scored = range(max(fold.scored.start, rows.start), min(fold.scored.stop, rows.stop))
+            for part in stretches(scored, fit.states, problem.block):
+                states = fit.states[:, part.start : part.stop]
+                if one.features:
+                    sd = network.x_scale.sd
+                    states = replay(network.reservoirs, fit.drive, fit.states, change, sd, problem.block, part)
+                forecast[part.start - rows.start : part.stop - rows.start] = network.forecast(states, readout)
     return result
 
 
@@ -118,7 +121,7 @@ def null_zeroing(fit: Fit, source: tuple[int, ...], numbers: range) -> np.ndarra
         drives += drive[:, None]
         return swapped, drives, network.reservoirs.states(drives)
 
-    result, size = [], max(_BATCH // fit.states.size, 4)
+    result, size = [], max(_BATCH // fit.states.size, 1)
     for start in range(0, len(numbers), size):
         seeds = [[problem.seed, number, 4, source[0]] for number in numbers[start : start + size]]
         swapped, drives, states = run(problem.x, fit.drive, seeds)

@@ -140,10 +140,10 @@ def test_the_null_is_the_whole_analysis_again_on_a_surrogate():
 )
 def test_each_method_has_a_null_band_and_makes_no_more_replays_than_it_needs(monkeypatch, keywords, replays):
     made, replay = [], zeroing.replay
-    monkeypatch.setattr(zeroing, "replay", lambda *args: made.append(1) or replay(*args))
+    monkeypatch.setattr(zeroing, "replay", lambda *args: made.append(len(args[-1])) or replay(*args))
     r = stzfi(driven(times=40, members=2), surrogates=19, regions=90, **keywords)
     assert np.isfinite(r.null_upper).all()
-    assert len(made) == 2 * replays * (1 + 19 * (3 if keywords.get("method") == "shapley" else 1))
+    assert sum(made) / r.sizes["time"] == 2 * replays * (1 + 19 * (3 if keywords.get("method") == "shapley" else 1))
 
 
 def test_mistakes_are_named():
