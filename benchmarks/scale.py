@@ -21,7 +21,7 @@ import zarr
 
 import pangeo_fi as pfi
 from benchmarks.measure import QUICK, Measure, Row, isolated
-from pangeo_fi.features.tiles import Field
+from pangeo_fi.features.reading import Field
 
 VARIABLES = ["aerosol", "temperature"]
 WORKER_MEMORY = 500e6
@@ -118,7 +118,7 @@ def analyse(path: str, workers: int = 2, memory: float = 2 * WORKER_MEMORY) -> M
 def _plan(path: str) -> None:
     anomalies = pfi.anomalies(pfi.open_fields(path))
     for name in VARIABLES:
-        Field(anomalies[name]).tiles({"member": 0})
+        Field(anomalies[name]).source(True)
 
 
 def plan(archive: Archive) -> Measure:

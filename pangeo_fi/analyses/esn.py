@@ -9,7 +9,7 @@ import xarray as xr
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from pangeo_fi.cluster.tasks import one_blas_thread
+from pangeo_fi.cluster.process import in_task
 from pangeo_fi.errors import InputError
 from pangeo_fi.models.reservoir import Reservoirs, input_weights, recurrent_weights
 from pangeo_fi.settings import Settings
@@ -95,7 +95,7 @@ def require_length(times: int, esn: ESN, block: int = 1, what: str = "The series
         )
 
 
-@one_blas_thread
+@in_task
 def draw(esn: ESN, scores: int, given: xr.Dataset | None = None) -> Reservoirs:
     """The reservoirs for so many input scores: drawn from the seed, or the `U` and `W` that are `given`."""
     columns = 1 + scores * (esn.lags + 1)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
+from pangeo_fi.cluster.tasks import active_client, waiting_for
 from pangeo_fi.data.grid import space_dims
 from pangeo_fi.data.members import MEMBER_NAMES
 from pangeo_fi.errors import InputError
@@ -44,7 +45,7 @@ def replicate_rmse(da: xr.DataArray, dim: str, weights: Weights) -> xr.Variable:
         output_dtypes=[float],
         dask_gufunc_kwargs={"output_sizes": dict.fromkeys(["train", "test"], da.sizes[dim])},
     )
-    return rmse.transpose(..., "train", "test", "time").compute()
+    return waiting_for(active_client(), rmse.transpose(..., "train", "test", "time").compute)
 
 
 def _pairs(values: np.ndarray, weights: np.ndarray, axes: int) -> np.ndarray:

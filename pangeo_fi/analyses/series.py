@@ -110,9 +110,7 @@ class Source:
 
         def reduce(name: str) -> Scores:
             loadings, weights = bases[name]["loadings"].values, bases[name]["weights"].values
-            summary, *rest = (
-                self.fields[name].tiles(run).reduce(projection, loadings, weights, None, extras.get(name, ()))
-            )
+            summary, *rest = self.fields[name].reduce(run, projection, loadings, weights, None, extras.get(name, ()))
             return self._scores(name, run, summary, rest, math.sqrt(np.isfinite(loadings[0]).sum()))
 
         return self._each(reduce)

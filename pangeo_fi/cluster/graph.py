@@ -1,6 +1,7 @@
 """A dask graph that grows between passes over an array, and can hold results on the workers."""
 
 import functools
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -11,15 +12,14 @@ import dask
 import dask.array as dsa
 import dask.threaded
 import numpy as np
-from dask.core import flatten
-from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 from dask.tokenize import tokenize
 from dask.utils import key_split
 
-from pangeo_fi.cluster.tasks import active_client, call, gather, sending_on_purpose, threads
+from pangeo_fi.cluster.tasks import active_client, call, sending_on_purpose, threads, waiting_for
 
 _FAN_IN = 2  # a sum holds all its parts at once, and each may be tens of maps
+_PIECES = 32  # that a block may be cut in, before a rechunk goes in stages and moves everything twice
 
 
 class Graph:
@@ -32,8 +32,8 @@ class Graph:
         self.client = active_client() if where == "cluster" else None
         self._serial = where == "serial"
         self._source = source or {}
-        self._nodes: dict[Any, Any] = {}
-        self._token = uuid4().hex
+        self.nodes: dict[Any, Any] = {}
+        self._token, self._numbers = uuid4().hex, itertools.count()
 
     @property
     def threads(self) -> int:
@@ -41,14 +41,14 @@ class Graph:
 
     def task(self, function: Callable[..., Any], *args: Any, name: str = "") -> TaskRef:
         """Stand for ``function(*args)``. Arguments that stand for other tasks are replaced by their values."""
-        key = (f"{(name or function.__name__).strip('_')}-{self._token}", len(self._nodes))
-        self._nodes[key] = Task(key, call, function, *args)
+        key = (f"{(name or function.__name__).strip('_')}-{self._token}", next(self._numbers))
+        self.nodes[key] = Task(key, call, function, *args)
         return TaskRef(key)
 
     def constant(self, value: Any) -> TaskRef:
         """Stand for a value that many tasks need, so that it travels once."""
-        key = (f"constant-{self._token}", len(self._nodes))
-        self._nodes[key] = DataNode(key, value)
+        key = (f"constant-{self._token}", next(self._numbers))
+        self.nodes[key] = DataNode(key, value)
         return TaskRef(key)
 
     def total(self, parts: Iterable[TaskRef], add: Callable[[Any, Any], Any] = operator.add) -> TaskRef:
@@ -58,37 +58,60 @@ class Graph:
             level = [self.task(_total, add, *level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
         return level[0]
 
-    def array(self, blocks: np.ndarray, chunks: Any, dtype: Any, sources: Sequence[Any]) -> dsa.Array:
-        """The lazy array with these blocks, whose tasks refer to the blocks of `sources`."""
-        name = f"{blocks.flat[0].key[0]}-blocks"
-        nodes = dict(self._nodes)
+    def array(self, blocks: np.ndarray, chunks: Any, dtype: Any, name: str = "") -> dsa.Array:
+        """The array of these blocks, which nothing else refers to. Its tasks are in this graph and not in its own."""
+        name = name or f"{key_split(blocks.flat[0].key)}-{uuid4().hex}"
         for at, block in np.ndenumerate(blocks):
-            nodes[name, *at] = nodes.pop(block.key).substitute({}, key=(name, *at))
-        graph = HighLevelGraph.from_collections(name, nodes, dependencies=sources)
-        return dsa.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+            self.nodes[name, *at] = self.nodes.pop(block.key).substitute({}, key=(name, *at))
+        return _outline(name, chunks, dtype)
 
-    def needs(self, refs: Sequence[TaskRef]) -> dict[Any, Any]:
+    def rechunk(self, array: dsa.Array, chunks: Any) -> dsa.Array:
+        """An `array` of this graph in other chunks."""
+        result = _outline(array.name, array.chunks, array.dtype).rechunk(chunks, _PIECES, method="tasks")
+        self.nodes.update(result.__dask_graph__())
+        return _outline(result.name, result.chunks, result.dtype)
+
+    def twin(self, array: dsa.Array) -> dsa.Array:
+        """The same array from tasks of its own, so that computing both reads the source twice and holds nothing.
+
+        dask's own `clone` leaves the references inside rechunking tasks as they were.
+        """
+        refs, token = refs_of(array), uuid4().hex
+        nodes = self.needs(refs.flat)
+        renamed = functools.cache(lambda name: f"{key_split(name)}-{tokenize(name, token)}")
+        keys = {
+            key: (renamed(key[0]), *key[1:]) if isinstance(key, tuple) else renamed(key)
+            for key, node in nodes.items()
+            if isinstance(node, Task | Alias)
+        }
+        name = renamed(array.name)
+        self.nodes.update(((name, *at), Alias((name, *at), ref.key)) for at, ref in np.ndenumerate(refs))
+        for key, node in nodes.items():
+            moved = {needed: keys.get(needed, needed) for needed in getattr(node, "dependencies", ())}
+            if isinstance(node, Alias):
+                node = Alias(keys[key], moved[node.target])
+            self.nodes[keys.get(key, key)] = node.substitute(moved, keys[key]) if isinstance(node, Task) else node
+        return _outline(name, array.chunks, array.dtype)
+
+    def needs(self, refs: Iterable[TaskRef]) -> dict[Any, Any]:
         """The nodes that computing `refs` would touch."""
         needed, keys = {}, [ref.key for ref in refs]
         while keys:
             key = keys.pop()
-            if key not in needed and (node := self._nodes.get(key, self._source.get(key))) is not None:
+            if key not in needed and (node := self.nodes.get(key, self._source.get(key))) is not None:
                 needed[key] = node
                 keys.extend(getattr(node, "dependencies", ()))
         return needed
 
-    def inlined(self, refs: Sequence[TaskRef]) -> dict[Any, Any]:
-        """For each of `refs`, by key, an argument that a task makes for itself, so that no worker stores the value."""
-        nodes = self.needs(refs)
+    def inlined(self, refs: np.ndarray) -> np.ndarray:
+        """For each of `refs`, an argument that a task makes for itself, so that no worker stores the value."""
+        nodes = self.needs(refs.flat)
         users = Counter(key for node in nodes.values() for key in getattr(node, "dependencies", ()))
 
-        def chain(key: Any) -> list[Any]:
-            own = [k for k in nodes[key].dependencies if users[k] == 1 and isinstance(nodes.get(k), Task | Alias)]
-            return [nodes[key], *(node for needed in own for node in chain(needed))]
+        def inline(ref: TaskRef) -> Any:
+            return Task.fuse(*_chain(ref.key, nodes, users)) if isinstance(nodes.get(ref.key), Task | Alias) else ref
 
-        return {
-            ref.key: Task.fuse(*chain(ref.key)) if isinstance(nodes.get(ref.key), Task | Alias) else ref for ref in refs
-        }
+        return by_block(refs.shape, lambda at: inline(refs[at]))
 
     def compute(self, refs: Sequence[TaskRef], hold: Sequence[TaskRef] = ()) -> list[Any]:
         """The values of `refs`. Those of `hold` stay where they were made, for as long as this graph lives."""
@@ -97,10 +120,10 @@ class Graph:
         if self.client:
             with sending_on_purpose():
                 futures = self.client.get(nodes, keys, sync=False)
-            self._nodes.update(zip(keys[len(refs) :], futures[len(refs) :], strict=True))
-            return gather(self.client, futures[: len(refs)])
+            self.nodes.update(zip(keys[len(refs) :], futures[len(refs) :], strict=True))
+            return waiting_for(self.client, self.client.gather, futures[: len(refs)])
         values = call(dask.get if self._serial else dask.threaded.get, nodes, keys)
-        self._nodes.update(
+        self.nodes.update(
             (key, DataNode(key, value)) for key, value in list(zip(keys, values, strict=True))[len(refs) :]
         )
         return list(values[: len(refs)])
@@ -108,7 +131,7 @@ class Graph:
     def forget(self, refs: Sequence[TaskRef]) -> None:
         """Let go of values that were held and that no later task will need."""
         for ref in refs:
-            self._nodes[ref.key] = None
+            self.nodes[ref.key] = None
 
 
 def tasks_of(array: dsa.Array) -> dict[Any, Any]:
@@ -116,25 +139,24 @@ def tasks_of(array: dsa.Array) -> dict[Any, Any]:
     return dict(array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__()))
 
 
-def twin(array: Any) -> dsa.Array:
-    """The same array from tasks of its own, so that computing both reads the source twice and holds nothing.
+def refs_of(array: dsa.Array) -> np.ndarray:
+    """What stands for each block of an array."""
+    return by_block(array.numblocks, lambda at: TaskRef((array.name, *at)))
 
-    dask's own `clone` leaves the references inside rechunking tasks as they were.
-    """
-    tasks, token = tasks_of(array), uuid4().hex
-    renamed = functools.cache(lambda name: f"{key_split(name)}-{tokenize(name, token)}")
-    keys = {
-        key: (renamed(key[0]), *key[1:]) if isinstance(key, tuple) else renamed(key)
-        for key, node in tasks.items()
-        if isinstance(node, Task | Alias)
-    }
-    name, nodes = renamed(array.name), {key: node for key, node in tasks.items() if key not in keys}
-    nodes.update(((name, *key[1:]), Alias((name, *key[1:]), key)) for key in flatten(array.__dask_keys__()))
-    for key, new in keys.items():
-        node, moved = tasks[key], {needed: keys.get(needed, needed) for needed in tasks[key].dependencies}
-        nodes[new] = Alias(new, moved[node.target]) if isinstance(node, Alias) else node.substitute(moved, new)
-    graph = HighLevelGraph.from_collections(name, nodes, dependencies=[array])  # which keeps its futures alive
-    return dsa.Array(graph, name, array.chunks, meta=array._meta)
+
+def by_block(counts: Sequence[int], make: Callable[[tuple[int, ...]], Any]) -> np.ndarray:
+    """``make(index)`` for each index of a grid of blocks."""
+    return np.fromiter(map(make, np.ndindex(*counts)), object).reshape(counts)
+
+
+def _chain(key: Any, nodes: dict[Any, Any], users: Counter[Any]) -> list[Any]:
+    """A node, and the tasks that serve it alone."""
+    own = [k for k in nodes[key].dependencies if users[k] == 1 and isinstance(nodes.get(k), Task | Alias)]
+    return [nodes[key], *(node for needed in own for node in _chain(needed, nodes, users))]
+
+
+def _outline(name: str, chunks: Any, dtype: Any) -> dsa.Array:
+    return dsa.Array({}, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
 def _total(add: Callable[[Any, Any], Any], *parts: Any) -> Any:

@@ -6,6 +6,8 @@ import itertools
 import random
 import sys
 import threading
+import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -13,9 +15,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 import dask
-import threadpoolctl
 from dask.system import CPU_COUNT
-from dask.utils import parse_bytes
+
+from pangeo_fi.cluster.process import in_task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -24,6 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _CONFIG_LOCK = threading.Lock()
+_workers: "weakref.WeakKeyDictionary[Client, tuple[float, Any]]" = weakref.WeakKeyDictionary()
 
 
 def active_client() -> "Client | None":
@@ -46,61 +49,29 @@ def default_client_or_none() -> "Client | None":
         return None
 
 
+def workers_of(client: "Client") -> dict[str, dict[str, Any]]:
+    """What the scheduler says of each worker, such as its `nthreads` and `memory_limit`, by its address."""
+    asked, workers = _workers.get(client, (0.0, {}))
+    if not workers or time.monotonic() - asked > 1:  # each run asks several times, and the answer can be long
+        workers = waiting_for(client, client.scheduler_info, n_workers=-1).get("workers", {})
+        _workers[client] = time.monotonic(), workers
+    return workers
+
+
 def threads() -> int:
     """How many tasks can run at once."""
     if (client := active_client()) is None:
         return CPU_COUNT
-    from pangeo_fi.cluster.workers import expected_threads
+    from pangeo_fi.cluster.workers import most_workers
 
-    return expected_threads(client)
-
-
-def worker_memory() -> int | None:
-    """The bytes that one thread of the smallest worker may use, or None where no worker has a limit."""
-    client = active_client()
-    workers = [] if client is None else client.scheduler_info(n_workers=-1).get("workers", {}).values()
-    return min((w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]), default=None)
-
-
-def memory_budget() -> int:
-    """The bytes of a field that one reduction may hold at once. Larger fields are read again for each pass."""
-    chosen = dask.config.get("pangeo-fi.memory-budget", None)
-    return parse_bytes(chosen) if chosen else (worker_memory() or 2**31) // 4
-
-
-class _OneBlasThread(contextlib.ContextDecorator):
-    """Holds BLAS to one thread for as long as any thread of this process is inside, so that tasks do not fight."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._inside = 0
-
-    @functools.cached_property
-    def _controller(self) -> threadpoolctl.ThreadpoolController:
-        return threadpoolctl.ThreadpoolController()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._limits = self._controller.limit(limits=1, user_api="blas")
-                with self._controller.limit():  # leaving a block lets another thread lift the limit
-                    pass
-            self._inside += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                with self._limits:
-                    pass
-
-
-one_blas_thread = _OneBlasThread()
+    # Work is cut for the size that the cluster may grow to, or it would never fill.
+    each = [worker["nthreads"] for worker in workers_of(client).values()]
+    return max(sum(each), most_workers.get(client, 1) * max(each, default=1))
 
 
 def call(function: Callable[..., R], *args: Any) -> R:
-    """The body of every task: ``function(*args)`` on one BLAS thread."""
-    with one_blas_thread:
+    """The body of every task: ``function(*args)``, with the process set up for it."""
+    with in_task:
         return function(*args)
 
 
@@ -142,14 +113,14 @@ def map_tasks(
     """``[function(prepare(shared), *job) for job in jobs]``, each as a future. `shared` goes to the cluster once."""
     client, prepare = active_client(), prepare or _identity
     if client is None:
-        with one_blas_thread:
+        with in_task:
             prepared = prepare(shared)
             return list(stream(lambda job: function(prepared, *job), jobs))
     # A task's result, unlike scattered data, is made again when its worker dies.
     with sending_on_purpose():
         handle = client.submit(functools.partial(call, prepare, shared), key=f"shared-{uuid4().hex}")
     name, token = function.__name__.strip("_"), uuid4().hex
-    workers = list(client.nthreads())
+    workers = list(workers_of(client))
     random.shuffle(workers)
     # The scheduler leaves a few tasks with the worker that holds their input, so the first are dealt out.
     hints = itertools.chain(
@@ -159,20 +130,22 @@ def map_tasks(
         client.submit(call, function, handle, *job, key=(f"{name}-{token}", number), **hint)
         for number, (job, hint) in enumerate(zip(jobs, hints, strict=False))
     ]
-    return gather(client, futures)
+    return waiting_for(client, client.gather, futures)
 
 
-def gather(client: "Client", futures: list[Any]) -> list[Any]:
-    """`client.gather`, which by itself waits for ever on futures that were submitted as the scheduler died."""
-    outcome: Future[list[Any]] = Future()
+def waiting_for(client: "Client | None", function: Callable[..., R], *args: Any, **keywords: Any) -> R:
+    """A call that waits for the cluster. By itself, dask waits for ever on work submitted as the scheduler died."""
+    if client is None:
+        return function(*args, **keywords)
+    outcome: Future[R] = Future()
 
-    def fetch() -> None:
+    def attempt() -> None:
         try:
-            outcome.set_result(client.gather(futures))
+            outcome.set_result(function(*args, **keywords))
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=fetch, daemon=True).start()
+    threading.Thread(target=attempt, daemon=True).start()
     while not wait([outcome], timeout=1).done:
         if client.status != "running":
             raise ConnectionError("The connection to the scheduler was lost.")

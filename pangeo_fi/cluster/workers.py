@@ -30,7 +30,8 @@ LIBRARIES = (
 """What tasks import."""
 
 _checked: "weakref.WeakSet[Client]" = weakref.WeakSet()
-_most_workers: "weakref.WeakKeyDictionary[Client, int]" = weakref.WeakKeyDictionary()
+most_workers: "weakref.WeakKeyDictionary[Client, int]" = weakref.WeakKeyDictionary()
+"""The size that a cluster was asked to reach."""
 
 
 def prepare(client: Client, settings: Cluster) -> None:
@@ -60,14 +61,7 @@ def prepare(client: Client, settings: Cluster) -> None:
 
 
 def expect_workers(client: Client, workers: int | tuple[int, int]) -> None:
-    """Note the size that a cluster was asked to reach."""
-    _most_workers[client] = workers if isinstance(workers, int) else workers[1]
-
-
-def expected_threads(client: Client) -> int:
-    """The threads that the cluster has or may grow to. Work is cut for these, or the cluster would never fill."""
-    threads = list(client.nthreads().values())
-    return max(sum(threads), _most_workers.get(client, 1) * max(threads, default=1))
+    most_workers[client] = workers if isinstance(workers, int) else workers[1]
 
 
 def require_same_package(client: Client) -> None:

@@ -8,6 +8,7 @@ import dask.array
 import numpy as np
 import xarray as xr
 
+from pangeo_fi.cluster.tasks import active_client, waiting_for
 from pangeo_fi.data import grid, horizontal, provenance, times, units
 from pangeo_fi.errors import InputError, unknown
 
@@ -120,7 +121,9 @@ def _require_equal(
         if not batch.size:
             continue
         x, y = (_take(parts, part[side[batch]], row[side[batch]]) for side in (a, b))
-        equal = dask.array.isclose(x, y, rtol=2e-7, atol=0, equal_nan=True).all(others).compute()
+        equal = waiting_for(
+            active_client(), dask.array.isclose(x, y, rtol=2e-7, atol=0, equal_nan=True).all(others).compute
+        )
         if not equal.all():
             at = batch[equal.argmin()]
             places = [provenance.location(parts[part[side[at]]]) for side in (a, b)]

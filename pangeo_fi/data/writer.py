@@ -15,7 +15,7 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.cluster.progress import track
-from pangeo_fi.cluster.tasks import stream
+from pangeo_fi.cluster.tasks import active_client, stream, waiting_for
 from pangeo_fi.data import grid, times
 from pangeo_fi.data.locations import Options, filesystem, read_bytes, retrying, write_bytes
 from pangeo_fi.data.stores import zarr_store
@@ -74,7 +74,9 @@ def write_field(ds: xr.Dataset, url: str, storage_options: Options, inputs: str,
 
     def write(block: int) -> None:
         region = (*[slice(None)] * axis, slice(block * step, min((block + 1) * step, field.shape[axis])))
-        dask.array.store(field.data[region].rechunk(chunks), target, regions=region, lock=False)
+        waiting_for(
+            active_client(), dask.array.store, field.data[region].rechunk(chunks), target, regions=region, lock=False
+        )
 
     collections.deque(track(stream(write, to_do), f"Writing {name}", len(to_do)), maxlen=0)
     for key in sorted(skeleton, key=lambda key: (key == "zarr.json", key.endswith("zarr.json"))):

@@ -10,9 +10,11 @@ import xarray as xr
 from pangeo_fi.data import times
 from pangeo_fi.data.grid import field_names, run_dims, space_dims
 from pangeo_fi.errors import InputError, unknown
-from pangeo_fi.features.anomaly_graph import UNUSED, anomaly_array, blocks
+from pangeo_fi.features.anomaly_graph import UNUSED, Recipe
 from pangeo_fi.features.baselines import paired
-from pangeo_fi.features.fields import in_memory, time_dim
+from pangeo_fi.features.blocks import blocks, graph_here
+from pangeo_fi.features.fields import in_memory, precision, time_dim
+from pangeo_fi.features.lazy_anomalies import Source, lazy_anomalies
 
 Fields = TypeVar("Fields", xr.Dataset, xr.DataArray)
 
@@ -108,11 +110,15 @@ def _anomaly(
     _require_length(field.name, their_season[used], seasons, standardize, monthly)
     their_season = np.where(used & np.isin(their_season, seasons), np.searchsorted(seasons, their_season), UNUSED)
 
-    values = blocks(field, order)
-    theirs = values if baseline is None else blocks(source, order)
-    result = anomaly_array(values, season, own_season, theirs, their_season, len(runs), standardize)
+    recipe, dims = Recipe(season, own_season, their_season, standardize), (time, *order)
     if in_memory(field) and in_memory(source):
-        result = result.compute(scheduler="threads")
+        values = field.variable.transpose(*dims).values.astype(precision(field.dtype), order="C")
+        theirs = None if baseline is None else source.variable.set_dims((time_dim(source), *order)).values
+        recipe.overwrite(graph_here(values.nbytes), values, theirs, len(runs))
+        result = xr.Variable(dims, values).transpose(*field.dims)
+    else:
+        lazy = None if baseline is None else blocks(source, order)
+        result = lazy_anomalies(Source(blocks(field, order), recipe), lazy, len(runs), dims, field.dims)
     how = f"{'standardized, ' if standardize else ''}against the {'monthly' if monthly else 'overall'} mean of "
     attrs = {
         **{key: field.attrs[key] for key in _KEPT_ATTRS if key in field.attrs},
@@ -122,9 +128,7 @@ def _anomaly(
         + ("the run" if baseline is None else "a baseline")
         + (f", {period[0]} to {period[1]}" if period else ""),
     }
-    return xr.DataArray(
-        xr.Variable((time, *order), result, attrs).transpose(*field.dims), field.coords, name=field.name
-    )
+    return xr.DataArray(result, field.coords, name=field.name, attrs=attrs)
 
 
 def _season(stamps: np.ndarray, monthly: bool) -> np.ndarray:

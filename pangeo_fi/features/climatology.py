@@ -5,6 +5,7 @@ Chan, Golub and LeVeque, in float64, so a large mean costs no accuracy.
 """
 
 import functools
+from collections import defaultdict
 
 import numpy as np
 
@@ -14,11 +15,14 @@ from pangeo_fi.features.fields import precision
 def moments(seasons: np.ndarray, season: list[np.ndarray], *blocks: np.ndarray) -> np.ndarray:
     """The moments in each of `seasons` of some blocks, each with the `season` of its times."""
     result = np.zeros((3, len(seasons), *blocks[0].shape[1:]))
+    by_season = defaultdict(list)
+    for block, own in zip(blocks, season, strict=True):
+        for these in _rows(own):
+            by_season[own[these.start]].append(block[these])
     for at, which in enumerate(seasons):
-        rows = [block[t] for block, own in zip(blocks, season, strict=True) for t in np.flatnonzero(own == which)]
-        if not rows:
+        if which not in by_season:
             continue
-        values = np.array(rows, np.float64)
+        values = np.concatenate(by_season[which], dtype=np.float64)
         count, total, missing = np.float64(len(values)), values.sum(0), None
         if not np.isfinite(total).all():
             missing = ~np.isfinite(values)
@@ -77,14 +81,12 @@ def _spread(moments: np.ndarray, magnitude: np.ndarray, dtype: np.dtype) -> np.n
     return spread * ((spread > noise) & (spread + level > 1e-7 * magnitude))
 
 
-def remove(block: np.ndarray, season: np.ndarray, *scales: np.ndarray) -> np.ndarray:
+def remove(block: np.ndarray, season: np.ndarray, overwrite: bool, *scales: np.ndarray) -> np.ndarray:
     """The anomalies of a block, whose seasons count through `scales`. What is not finite counts as missing."""
-    result, by_season = np.empty(block.shape, scales[0].dtype), [one for part in scales for one in part.swapaxes(0, 1)]
-    cycle = len(by_season)
-    regular = (season[cycle:] == season[:-cycle]).all()
-    rows = [slice(at, None, cycle) for at in range(min(cycle, len(block)))] if regular else _stretches(season)
+    result = block if overwrite else np.empty(block.shape, scales[0].dtype)
+    by_season = [one for part in scales for one in part.swapaxes(0, 1)]
     with np.errstate(invalid="ignore"):
-        for these in rows:
+        for these in _rows(season):
             mean, factor, offset = by_season[season[these.start]]
             out = np.subtract(block[these], mean, out=result[these])
             out *= factor
@@ -92,6 +94,10 @@ def remove(block: np.ndarray, season: np.ndarray, *scales: np.ndarray) -> np.nda
     return result
 
 
-def _stretches(season: np.ndarray) -> list[slice]:
+def _rows(season: np.ndarray) -> list[slice]:
+    """Slices that cover the times, each within one season: one for each step of a cycle, or else for each stretch."""
+    cycle = len(np.unique(season))
+    if (season[cycle:] == season[:-cycle]).all():
+        return [slice(at, None, cycle) for at in range(cycle)]
     starts = [0, *np.flatnonzero(np.diff(season)) + 1]
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(season)], strict=True)]

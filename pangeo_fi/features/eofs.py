@@ -12,7 +12,7 @@ from pangeo_fi.cluster.tasks import call, stream
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.decomposition import Basis, decompose, projection
 from pangeo_fi.features.fields import Run, coords_over, each_run, on_grid_of, run_sizes, stack
-from pangeo_fi.features.tiles import Field
+from pangeo_fi.features.reading import Field
 from pangeo_fi.features.weights import Weights, cell_weights
 
 TOLERANCE = 1e-5
@@ -55,13 +55,11 @@ def eofs(
     sizes = run_sizes([da])
 
     def one(run: Run | None) -> xr.Dataset:
-        summary, basis = field.tiles(run).reduce(
-            decompose, values, bool(center), int(modes), tolerance, [Basis(field.space)]
-        )
+        summary, basis = field.reduce(run, decompose, values, bool(center), int(modes), tolerance, [Basis(field.space)])
         return as_eofs(summary, basis)
 
     if pool:
-        pooled = one(None)
+        pooled = call(one, None)
         scores = pooled["scores"].values.reshape(*sizes.values(), da.sizes[field.time], -1)
         result = pooled.drop_vars("scores").assign(scores=((*sizes, "time", "mode"), scores))
     else:
@@ -120,7 +118,7 @@ def project(e: xr.Dataset, da: xr.DataArray) -> xr.DataArray:
         on_grid_of(da, part, "The set of EOFs").transpose(*order, missing_dims="ignore").values
         for part in (_loadings(e), e["weights"], e["mean"])
     )
-    (summary,) = field.tiles(None).reduce(projection, loadings, weights, mean, [])
+    (summary,) = field.reduce(None, projection, loadings, weights, mean, [])
     dims = (*field.runs, field.time)
     scores = summary["scores"].where(summary["present"] > 0).values.reshape(*(da.sizes[dim] for dim in dims), -1)
     return xr.DataArray(scores, coords_over(da, dims), (*dims, "mode"), "scores", e["scores"].attrs).assign_coords(

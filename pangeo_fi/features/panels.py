@@ -123,7 +123,7 @@ def scores(tile: Tile, cells: Cells, loadings: np.ndarray) -> np.ndarray:
 def apply(tile: Tile, cells: Cells, vectors: np.ndarray) -> np.ndarray:
     """`scores` of `loadings`, for a tile that has all the times, while each panel is still in the cache."""
     left, weight, total = np.ascontiguousarray(vectors.T), cells.weight.astype(cells.dtype), np.zeros(vectors.shape)
-    for which, panel in _panels(tile, cells, least=max(256, 4 * len(left))):
+    for which, panel in _panels(tile, cells, least=max(512, 4 * len(left))):
         total += panel @ ((left @ panel) * weight[which]).T
     return total
 

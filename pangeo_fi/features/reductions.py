@@ -16,8 +16,8 @@ from pangeo_fi.features.anomalies import units_of
 from pangeo_fi.features.decomposition import Basis, Extra, decompose, revisit
 from pangeo_fi.features.eofs import TOLERANCE, as_eofs, labelled, over_runs
 from pangeo_fi.features.fields import Run, coords_over, run_labels, run_sizes, stack
+from pangeo_fi.features.reading import Field
 from pangeo_fi.features.region_sums import RegionSums
-from pangeo_fi.features.tiles import Field
 from pangeo_fi.features.weights import Weights, cell_weights
 
 Keep = Callable[[str, dict[str, Any], str, Callable[[], xr.Dataset]], xr.Dataset]
@@ -95,15 +95,12 @@ class Reductions:
         def make(key: str) -> xr.Dataset:
             if key not in made:  # then everything after it is likely to be missing too, and shares the read
                 keys = list(wanted)[max(len(results), 1) :]
-                tiles, rest = field.tiles(run, times), [wanted[key] for key in keys]
+                rest, read = [wanted[key] for key in keys], functools.partial(field.reduce, run, times=times)
                 if results:
-                    made.update(
-                        zip(keys, tiles.reduce(revisit, weights, results[0]["scores"].values, rest), strict=True)
-                    )
+                    found = read(revisit, weights, results[0]["scores"].values, rest)
                 else:
-                    made.update(
-                        zip([what, *keys], tiles.reduce(decompose, weights, False, modes, TOLERANCE, rest), strict=True)
-                    )
+                    keys, found = [what, *keys], read(decompose, weights, False, modes, TOLERANCE, rest)
+                made.update(zip(keys, found, strict=True))
             return made[key]
 
         for key, extra in wanted.items():
@@ -143,7 +140,7 @@ class Reductions:
         def one(run: Run) -> xr.Dataset:
             def make() -> xr.Dataset:
                 nothing = np.zeros((field.da.sizes[field.time], 1))
-                (sums,) = field.tiles(run).reduce(revisit, self.weights(name, None), nothing, [self._overview(name)])
+                (sums,) = field.reduce(run, revisit, self.weights(name, None), nothing, [self._overview(name)])
                 return sums
 
             sums = self._piece(name, run, "overview", make)

@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 from dask.system import CPU_COUNT
 
-from pangeo_fi.cluster.tasks import active_client, memory_budget, stream, threads
+from pangeo_fi.cluster.memory import capacity
+from pangeo_fi.cluster.tasks import active_client, stream, waiting_for
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.consistency import Measures, Typical, require_same_cells, require_same_scale, require_same_zero
 from pangeo_fi.features.eofs import project
@@ -58,7 +59,7 @@ def survey(pool: Pool, name: str, baseline: tuple[int, int] | None, expected: Ty
         values = field.data
         chunks = (*values.chunks[:2], *((1,) * blocks for blocks in values.numblocks[2:]), (5,))
         sums = values.map_blocks(_sums, chunks=chunks, new_axis=values.ndim, meta=np.empty((0,) * len(chunks)))
-        sums, own = dask.compute(sums, _mean(values[:, early]))
+        sums, own = waiting_for(active_client(), dask.compute, sums, _mean(values[:, early]))
     sums = sums.sum(axis=tuple(range(2, field.ndim)))
     cells, total, squares, pairs, changes = np.moveaxis(sums, -1, 0)
     if not cells.any():
@@ -95,7 +96,7 @@ def _kept(values: dask.array.Array, dear: bool) -> dask.array.Array:
     wanted = max(_BLOCK_BYTES // (values.itemsize * runs * math.prod(space)), 2)
     if wanted >= 2 * years:
         values = values.rechunk({1: wanted // years * years}, method="tasks")
-    fits = values.nbytes <= memory_budget() * threads()
+    fits = values.nbytes <= capacity()
     return values.persist() if fits or (dear and active_client()) else values  # workers spill to disk
 
 

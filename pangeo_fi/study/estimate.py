@@ -9,11 +9,13 @@ import xarray as xr
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
+from pangeo_fi.cluster.memory import memory_budget, worker_memory
 from pangeo_fi.cluster.settings import Cluster
-from pangeo_fi.cluster.tasks import active_client, worker_memory
+from pangeo_fi.cluster.tasks import active_client
 from pangeo_fi.data import times
 from pangeo_fi.data.grid import space_dims
-from pangeo_fi.features.anomaly_graph import blocks, seasons_go_apart
+from pangeo_fi.features.anomaly_graph import seasons_go_apart
+from pangeo_fi.features.blocks import blocks
 from pangeo_fi.study.origin import Origin
 from pangeo_fi.study.plan import Job, Plan
 
@@ -71,7 +73,7 @@ def _reading(field: xr.DataArray, seasonal: bool) -> float:
     block = blocks(field, [str(dim) for dim in field.dims if dim != "time"])
     seasons, cells = 12 if seasonal and times.frequency(field["time"]) != "year" else 1, math.prod(block.chunksize[1:])
     parts = min(block.numblocks[0], MERGED) + 1
-    moments = parts * 3 * 8 * (1 if seasons_go_apart(block) else seasons) * cells
+    moments = parts * 3 * 8 * (1 if seasons_go_apart(block, memory_budget()) else seasons) * cells
     return max(chunk, moments, (3 * seasons + parts * VECTORS + MAPS) * block.dtype.itemsize * cells)
 
 

@@ -10,7 +10,7 @@ import dask.array
 import xarray as xr
 import zarr
 
-from pangeo_fi.cluster.tasks import stream
+from pangeo_fi.cluster.tasks import active_client, stream, waiting_for
 from pangeo_fi.data.stores import zarr_store
 from pangeo_fi.errors import StoreError
 from pangeo_fi.study.folder import Folder
@@ -90,14 +90,15 @@ def _storable(ds: xr.Dataset) -> xr.Dataset:
         if name in ds.data_vars and array.chunks and array.dtype.kind == "f" and array.nbytes > GATHERED:
             variables[name] = array.chunk({dim: max(lengths) for dim, lengths in array.chunksizes.items()})
         else:
-            variables[name] = array.astype(object).load() if array.dtype.kind == "U" else array.load()
+            array = waiting_for(active_client(), array.load) if array.chunks else array.load()
+            variables[name] = array.astype(object) if array.dtype.kind == "U" else array
     return xr.Dataset(variables, attrs=ds.attrs).set_coords(list(ds.coords))
 
 
 def _write_from_workers(folder: Folder, arrays: dict[str, dask.array.Array]) -> None:
     store = zarr_store(folder.url, folder.storage_options)
     targets: Any = [zarr.open_array(store, path=path).with_config({"write_empty_chunks": True}) for path in arrays]
-    dask.array.store(list(arrays.values()), targets, lock=False)
+    waiting_for(active_client(), dask.array.store, list(arrays.values()), targets, lock=False)
     for path, array in arrays.items():
         if len(folder.sizes(f"{path}/c")) < array.npartitions:
             raise StoreError(
