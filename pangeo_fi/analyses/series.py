@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -22,6 +22,7 @@ from pangeo_fi.features.weights import Weights
 from pangeo_fi.models.error import Error
 from pangeo_fi.models.readout import Network
 
+T = TypeVar("T")
 Extras = Mapping[str, Sequence[Extra]]
 """What else to compute from each variable."""
 
@@ -90,20 +91,31 @@ class Source:
         values = self.reductions.weights(self.esn.target, weights)
         return {self.esn.target: [RegionSums([regions.everywhere(values)], 1, lead=lead)]}
 
-    def own(self, run: Run, extras: Extras, until: int | None = None) -> Series:
-        """A run, or its first `until` times, on its own EOFs."""
+    def own(self, run: Run, extras: Extras) -> Series:
+        """A run on its own EOFs."""
 
         def reduce(name: str) -> Scores:
-            summary, *rest = self.reductions.reduce(
-                name, run, self.esn.modes, self.weights[name], extras.get(name, ()), until
-            )
+            summary, *rest = self.reductions.reduce(name, run, self.esn.modes, self.weights[name], extras.get(name, ()))
             return self._scores(name, run, summary, rest, math.sqrt(summary["cells"]))
 
         return self._each(reduce)
 
-    def basis(self, run: Run, until: int | None = None) -> Series:
+    def basis(self, run: Run) -> Series:
         """`own`, with each variable's `Basis` as its extra."""
-        return self.own(run, {name: [Basis(field.space)] for name, field in self.fields.items()}, until)
+        return self.own(run, {name: [Basis(field.space)] for name, field in self.fields.items()})
+
+    def split(self, run: Run, count: int, extras: Extras) -> tuple[Series, Series]:
+        """The first `count` times of a run on their own EOFs, and all its times on those."""
+
+        def reduce(name: str) -> tuple[Scores, Scores]:
+            train, whole, *rest = self.reductions.split(
+                name, run, self.esn.modes, self.weights[name], extras.get(name, ()), count
+            )
+            root = math.sqrt(train["cells"])
+            return self._scores(name, run, train, [], root), self._scores(name, run, whole, rest, root)
+
+        found = self._each(reduce)
+        return {name: pair[0] for name, pair in found.items()}, {name: pair[1] for name, pair in found.items()}
 
     def projected(self, run: Run, bases: Mapping[str, xr.Dataset], extras: Extras) -> Series:
         """A run on EOFs that were made elsewhere."""
@@ -115,7 +127,7 @@ class Source:
 
         return self._each(reduce)
 
-    def _each(self, reduce: Callable[[str], Scores]) -> Series:
+    def _each(self, reduce: Callable[[str], T]) -> dict[str, T]:
         names = sorted(self.fields, key=lambda name: name != self.esn.target)  # which takes longest
         alone = math.prod(self.sizes.values()) == 1  # otherwise the runs keep the cluster busy
         found = dict(zip(names, (stream if alone else map)(reduce, names), strict=True))

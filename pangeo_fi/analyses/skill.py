@@ -12,7 +12,6 @@ from pangeo_fi.analyses.members import member_dim, replicate_rmse
 from pangeo_fi.analyses.series import Series, Source, bases_of, fitted, inputs_of
 from pangeo_fi.data.members import MEMBER_NAMES
 from pangeo_fi.errors import InputError
-from pangeo_fi.features.anomalies import anomalies_until
 from pangeo_fi.features.eofs import over_runs
 from pangeo_fi.features.fields import Run, stack
 from pangeo_fi.features.reductions import Reductions
@@ -65,15 +64,15 @@ def for_training(source: Source, count: int, anomalies: Mapping[str, Any] | None
     if anomalies is None:
         return source
     names = list(source.fields)
-    return Source(anomalies_until(source.z[names], count, **anomalies), source.esn, names)
+    return Source(source.reductions.trained_until(count, names, anomalies), source.esn, names)
 
 
 def _split(source: Source, count: int, weights: Weights) -> xr.Dataset:
     extras = source.overall(weights, source.esn.lead)
 
     def one(run: Run) -> xr.Dataset:
-        train = source.basis(run, count)
-        return _skill(source.esn, train)(source.projected(run, bases_of(train), extras))
+        train, whole = source.split(run, count, extras)
+        return _skill(source.esn, train)(whole)
 
     result = stack(over_runs(one, source.sizes, f"Skill for {source.esn.target}"), source.sizes)
     for dim in (dim for dim in MEMBER_NAMES if source.target.sizes.get(dim, 0) > 1):

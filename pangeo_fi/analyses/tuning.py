@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.analyses.esn import ESN, as_text, from_text
-from pangeo_fi.analyses.series import Source, bases_of, inputs_of, network_for
+from pangeo_fi.analyses.series import Source, inputs_of, network_for
 from pangeo_fi.analyses.skill import for_training
 from pangeo_fi.cluster.tasks import map_tasks
 from pangeo_fi.errors import InputError, unknown
@@ -114,7 +114,7 @@ def _search(source: Source, jobs: list[tuple[ESN, list[float]]], count: int, wei
     extras = source.overall(weights)
 
     def one(run: Run) -> xr.Dataset:
-        series = source.projected(run, bases_of(source.basis(run, count)), extras)
+        _, series = source.split(run, count, extras)
         shared = {name: scores.values for name, scores in series.items()}, series[source.esn.target].error(), count
         return xr.Dataset({"scores": (("setting", "period"), np.concatenate(map_tasks(_tuning, jobs, shared)))})
 

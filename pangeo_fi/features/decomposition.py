@@ -95,6 +95,15 @@ def projection(
     return [_summary(matrix.facts, np.concatenate(scores)), *results]
 
 
+def split(
+    tiles: Tiles, weights: np.ndarray, times: int, modes: int, tolerance: float, extras: Sequence[Extra]
+) -> list[xr.Dataset]:
+    """The uncentred decomposition of the first `times`, then the `projection` of all times on its loadings."""
+    space = tuple(f"axis_{axis}" for axis in range(len(tiles.space)))
+    summary, basis = decompose(tiles.first(times), weights, False, modes, tolerance, [Basis(space)])
+    return [summary, *projection(tiles, basis["loadings"].values, basis["weights"].values, None, extras)]
+
+
 def _compute(
     matrix: Matrix, own: list[TaskRef], extras: Sequence[Extra], loadings: list[TaskRef]
 ) -> tuple[list[Any], list[list[Any]]]:

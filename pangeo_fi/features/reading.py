@@ -42,7 +42,6 @@ class _Job(NamedTuple):
     args: tuple[Any, ...]
     recipe: Recipe | None
     """What turns the run into the anomalies that `function` is to see, unless it holds them already."""
-    times: int | None
     budget: int
 
 
@@ -54,18 +53,18 @@ class Field:
         self._shape = tuple(da.sizes[dim] for dim in self.runs)
         self._lock, self.source = threading.Lock(), functools.cache(self._make_source)
 
-    def reduce(self, run: Run | None, function: Callable[..., R], *args: Any, times: int | None = None) -> R:
-        """``function(tiles, *args)`` on the first `times` of a run or, if `run` is None, of all runs as one matrix."""
+    def reduce(self, run: Run | None, function: Callable[..., R], *args: Any) -> R:
+        """``function(tiles, *args)`` on one run or, if `run` is None, on all runs as one matrix."""
         runs = list(np.ndindex(self._shape)) if run is None else [tuple(run[dim] for dim in self.runs)]
         if in_memory(self.da):
             values = self.da.variable.transpose(self.time, *self.runs, *self.space).values
             graph = graph_here(values.nbytes)
-            return function(Tiles.in_memory(graph, [values[:times, *at] for at in runs], memory_budget()), *args)
+            return function(Tiles.in_memory(graph, [values[:, *at] for at in runs], memory_budget()), *args)
 
         with self._lock:
             lazy, tasks, recipe = self.source(len(runs) == 1)
-        graph, job = Graph(tasks), _Job(function, args, recipe, times, memory_budget())
-        array = _rows_of(graph, lazy, runs, None if recipe else times)
+        graph, job = Graph(tasks), _Job(function, args, recipe, memory_budget())
+        array = _rows_of(graph, lazy, runs)
         nbytes = array.size * np.dtype(precision(array.dtype)).itemsize
         many = run is not None and math.prod(self._shape) >= graph.threads  # enough to fill the cluster by themselves
         if graph.client and nbytes <= min(job.budget // 2, math.inf if many else TILE_BYTES):
@@ -84,23 +83,21 @@ class Field:
         return values, tasks_of(values), source.recipe if source else None
 
 
-def _rows_of(graph: Graph, array: dsa.Array, runs: Sequence[tuple[int, ...]], times: int | None) -> dsa.Array:
-    """The first `times` of each of `runs`, one below the other: an array of `graph` over (time, *space)."""
-    edges = [np.cumsum([0, *lengths]) for lengths in array.chunks[: 1 + len(runs[0])]]
-    lengths = [n for n in np.diff(np.minimum(edges[0], times or array.shape[0])).tolist() if n]
-    space = array.chunks[len(edges) :]
-    if not runs[0] and sum(lengths) == array.shape[0]:
+def _rows_of(graph: Graph, array: dsa.Array, runs: Sequence[tuple[int, ...]]) -> dsa.Array:
+    """The `runs` one below the other, as an array of `graph` over (time, *space)."""
+    if not runs[0]:
         return array
-    rows = []
+    edges = [np.cumsum([0, *lengths]) for lengths in array.chunks[1 : 1 + len(runs[0])]]
+    rows, space = [], array.chunks[1 + len(edges) :]
     for run in runs:
-        block = [int(np.searchsorted(edge, index, "right")) - 1 for edge, index in zip(edges[1:], run, strict=True)]
-        inside = [index - int(edge[at]) for edge, index, at in zip(edges[1:], run, block, strict=True)]
-        rows += [((array.name, row, *block), (slice(length), *inside)) for row, length in enumerate(lengths)]
+        block = [int(np.searchsorted(edge, index, "right")) - 1 for edge, index in zip(edges, run, strict=True)]
+        inside = [index - int(edge[at]) for edge, index, at in zip(edges, run, block, strict=True)]
+        rows += [((array.name, row, *block), (slice(None), *inside)) for row in range(array.numblocks[0])]
     refs = by_block([len(rows), *map(len, space)], lambda at: TaskRef((*rows[at[0]][0], *at[1:])))
     shared = len({key for key, _ in rows}) < len(rows)
     made = refs if shared else graph.inlined(refs)
     taken = by_block(refs.shape, lambda at: graph.task(operator.getitem, made[at], rows[at[0]][1], name="read"))
-    return graph.array(taken, (tuple(lengths) * len(runs), *space), array.dtype)
+    return graph.array(taken, (array.chunks[0] * len(runs), *space), array.dtype)
 
 
 def _here(graph: Graph, array: dsa.Array, job: _Job) -> Any:
@@ -110,7 +107,7 @@ def _here(graph: Graph, array: dsa.Array, job: _Job) -> Any:
     graph = Graph(where="serial") if graph.threads == 1 else graph_here(values.nbytes)
     if job.recipe:
         job.recipe.overwrite(graph, values)
-    return job.function(Tiles.in_memory(graph, [values[: job.times]], job.budget), *job.args)
+    return job.function(Tiles.in_memory(graph, [values], job.budget), *job.args)
 
 
 def _on_one_worker(graph: Graph, array: dsa.Array, job: _Job, reads_too: bool) -> Any:
@@ -131,18 +128,16 @@ def _on_the_cluster(graph: Graph, array: dsa.Array, job: _Job) -> Any:
     column = array.shape[0] * row_bytes(array)
     for_each_thread = min(graph.threads // math.prod(array.numblocks[1:]), column // STRIP_BYTES)
     array = graph.rechunk(array, strips(array.chunks, max(math.ceil(3 * column / job.budget), for_each_thread)))
-    array = _anomalies(graph, array, job, HELD)
+    if job.recipe:
+        array = job.recipe.array(graph, array, HELD)
     graph.compute([], hold=refs_of(array).ravel().tolist())
     return job.function(Tiles.of(graph, array, job.budget, held=True), *job.args)
 
 
 def _streamed(graph: Graph, array: dsa.Array, job: _Job) -> Any:
     """Only the climatology is held."""
-    array = _anomalies(graph, array, job, job.budget)
+    if job.recipe:
+        array = job.recipe.array(graph, array, job.budget)
     keys = graph.needs(refs_of(array).flat)
     graph.compute([], hold=[TaskRef(key) for key in keys if isinstance(key, tuple) and key[0].startswith(f"{SCALES}-")])
     return job.function(Tiles.of(graph, array, job.budget, held=False).reading_for_themselves(), *job.args)
-
-
-def _anomalies(graph: Graph, array: dsa.Array, job: _Job, budget: int) -> dsa.Array:
-    return _rows_of(graph, job.recipe.array(graph, array, budget), [()], job.times) if job.recipe else array

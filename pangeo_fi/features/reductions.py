@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +12,8 @@ from dask.tokenize import tokenize
 
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features import regions
-from pangeo_fi.features.anomalies import units_of
-from pangeo_fi.features.decomposition import Basis, Extra, decompose, revisit
+from pangeo_fi.features.anomalies import anomalies_until, units_of
+from pangeo_fi.features.decomposition import Basis, Extra, decompose, revisit, split
 from pangeo_fi.features.eofs import TOLERANCE, as_eofs, labelled, over_runs
 from pangeo_fi.features.fields import Run, coords_over, run_labels, run_sizes, stack
 from pangeo_fi.features.reading import Field
@@ -76,18 +76,12 @@ class Reductions:
         return self._areas[field.space]
 
     def reduce(
-        self,
-        name: str,
-        run: Run,
-        modes: int,
-        weights: np.ndarray,
-        extras: Sequence[Extra] = (),
-        times: int | None = None,
+        self, name: str, run: Run, modes: int, weights: np.ndarray, extras: Sequence[Extra] = ()
     ) -> list[xr.Dataset]:
-        """What `decompose` gives for the first `times` of a run, uncentred. Only what is not yet known is computed."""
-        field, what = self.field(name), f"{modes} modes of {times or 'all'} times under {tokenize(weights)}"
-        wanted = {what: None} | {f"{what}: {type(extra).__name__} {tokenize(*extra)}": extra for extra in extras}  # type: ignore[misc]
-        if self._keep and times is None:  # a study draws every variable, and this saves it a read
+        """What `decompose` gives for a run, uncentred. Only what is not yet known is computed."""
+        field, what = self.field(name), f"{modes} modes of all times under {tokenize(weights)}"
+        wanted = {what: None} | {f"{what}: {_described(extra)}": extra for extra in extras}
+        if self._keep:  # a study draws every variable, and this saves it a read
             wanted["overview"] = self._overview(name)
         made: dict[str, xr.Dataset] = {}
         results: list[xr.Dataset] = []
@@ -95,17 +89,30 @@ class Reductions:
         def make(key: str) -> xr.Dataset:
             if key not in made:  # then everything after it is likely to be missing too, and shares the read
                 keys = list(wanted)[max(len(results), 1) :]
-                rest, read = [wanted[key] for key in keys], functools.partial(field.reduce, run, times=times)
+                rest = [wanted[key] for key in keys]
                 if results:
-                    found = read(revisit, weights, results[0]["scores"].values, rest)
+                    found = field.reduce(run, revisit, weights, results[0]["scores"].values, rest)
                 else:
-                    keys, found = [what, *keys], read(decompose, weights, False, modes, TOLERANCE, rest)
+                    keys, found = [what, *keys], field.reduce(run, decompose, weights, False, modes, TOLERANCE, rest)
                 made.update(zip(keys, found, strict=True))
             return made[key]
 
         for key, extra in wanted.items():
             results.append(self._piece(name, run, key, functools.partial(make, key), always=extra is None))
         return results[: 1 + len(extras)]
+
+    def split(
+        self, name: str, run: Run, modes: int, weights: np.ndarray, extras: Sequence[Extra], times: int
+    ) -> list[xr.Dataset]:
+        """What `decomposition.split` gives for a run that is trained on its first `times`."""
+        what = f"{modes} modes of {times} times under {tokenize(weights)}"
+        keys = [what, f"{what}: all times", *(f"{what}: all times, {_described(extra)}" for extra in extras)]
+        make = functools.cache(lambda: self.field(name).reduce(run, split, weights, times, modes, TOLERANCE, extras))
+        return [self._piece(name, run, key, lambda at=at: make()[at]) for at, key in enumerate(keys)]  # type: ignore[misc]
+
+    def trained_until(self, times: int, names: list[str], anomalies: Mapping[str, Any]) -> "Reductions":
+        """Of raw fields: those of their anomalies, with a climatology that sees only the first `times`."""
+        return Reductions(anomalies_until(self.z[names], times, **anomalies))
 
     def _piece(
         self, name: str, run: Run, what: str, make: Callable[[], xr.Dataset], always: bool = False
@@ -163,3 +170,7 @@ class Reductions:
     def _overview(self, name: str) -> RegionSums:
         bands = self._latitudes(name)
         return RegionSums(bands.partitions, len(bands.labels), modes=False)
+
+
+def _described(extra: Any) -> str:
+    return f"{type(extra).__name__} {tokenize(*extra)}"

@@ -76,6 +76,11 @@ class Tiles:
         whole = tuple(slice(0, length) for length in space)
         return cls(graph, blocks, list(map(len, runs)), [whole], space, precision(runs[0].dtype), budget, held=True)
 
+    def first(self, times: int) -> "Tiles":
+        """The matrix of the first so many times."""
+        lengths = [rows for rows in np.diff(np.minimum(self.starts, times)).tolist() if rows]
+        return replace(self, blocks=self.blocks[: len(lengths)], lengths=lengths)
+
     @functools.cached_property
     def starts(self) -> list[int]:
         """The first time of each row of blocks, and the end of the last."""
@@ -122,7 +127,7 @@ class Tiles:
 
     def task(self, function: Callable[..., Any], band: range, strip: Strip, *args: Any) -> TaskRef:
         """Stand for ``function(tile, *args)``. The tile is a list of matrices, one below the other."""
-        on_tile = functools.partial(_on_tile, function, len(band), strip.cells)
+        on_tile = functools.partial(_on_tile, function, self.lengths[band.start : band.stop], strip.cells)
         return self.graph.task(on_tile, *self.blocks[band, strip.column], *args, name=function.__name__)
 
     def keep(self, refs: Sequence[TaskRef]) -> None:
@@ -171,5 +176,6 @@ def _part(block: np.ndarray, part: slice) -> np.ndarray:
     return block[:, part].copy()
 
 
-def _on_tile(function: Callable[..., R], count: int, cells: slice, *values: Any) -> R:
-    return function([block.reshape(len(block), -1)[:, cells] for block in values[:count]], *values[count:])
+def _on_tile(function: Callable[..., R], lengths: Sequence[int], cells: slice, *values: Any) -> R:
+    tile = [block[:rows].reshape(rows, -1)[:, cells] for block, rows in zip(values, lengths, strict=False)]
+    return function(tile, *values[len(lengths) :])

@@ -24,6 +24,8 @@ class Work:
     """The anomalies as `Reductions`, which remember their EOFs from one entry to the next."""
     counterfactual: Any = None
     """The same for the counterfactual, if there is one."""
+    raw: Any = None
+    """`fields` as `Reductions`, for those analyses, which then keep what they make of each run."""
     models: dict[str, xr.Dataset] = field(default_factory=dict)
     """For an entry that pools them, in a study with `each`: the fields of every model, each on its own grid."""
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import xarray as xr
@@ -13,6 +13,7 @@ from pangeo_fi.analyses.esn import from_text
 from pangeo_fi.cluster.progress import say
 from pangeo_fi.data.locations import redact
 from pangeo_fi.errors import InputError, StoreError
+from pangeo_fi.features.reductions import Keep, Reductions
 from pangeo_fi.study.entry import Work
 from pangeo_fi.study.inputs import Part
 from pangeo_fi.study.network import NetworkEntry
@@ -61,14 +62,28 @@ def _with_anomalies(plan: Plan, pieces: Pieces, part: Part) -> Work:
     used = {name for job in plan.jobs if job.entry.uses_anomalies for name in job.entry.variables()}
     how = study.anomalies.model_dump(exclude={"baseline"})
 
-    def reductions(ds: xr.Dataset, settings: dict[str, Any], sides: slice) -> Any:
+    def keeper(sides: slice) -> Keep:
         def keep(variable: str, run: dict[str, Any], what: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
             inputs = [origin.key(run) for origin in part.origins(variable)[sides]]
             return pieces.get(key(variable, what, how, inputs), make)
 
-        return pfi.Reductions(pfi.anomalies(ds[[name for name in ds if name in used]], **settings), keep=keep)
+        return keep
+
+    def reductions(ds: xr.Dataset, settings: dict[str, Any], keep: Keep) -> Reductions:
+        return Reductions(pfi.anomalies(ds[[name for name in ds if name in used]], **settings), keep)
 
     settings, calm = anomaly_settings(study, part), part.counterfactual
-    forced = reductions(part.fields, settings, slice(2 if study.uses_baseline else 1))
-    beside = None if calm is None else reductions(calm, anomaly_settings(study, None), slice(1, 2))
-    return Work(part.fields, settings, forced, beside)
+    keep = keeper(slice(2 if study.uses_baseline else 1))
+    beside = None if calm is None else reductions(calm, anomaly_settings(study, None), keeper(slice(1, 2)))
+    return Work(part.fields, settings, reductions(part.fields, settings, keep), beside, _Raw(part.fields, keep))
+
+
+class _Raw(Reductions):
+    """Raw fields whose training periods are kept too. A study can, since its `keep` knows how anomalies are made."""
+
+    def trained_until(self, times: int, names: list[str], anomalies: Mapping[str, Any]) -> Reductions:
+        def keep(variable: str, run: dict[str, Any], what: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
+            assert self._keep
+            return self._keep(variable, run, f"{what}, climatology of {times} times", make)
+
+        return Reductions(super().trained_until(times, names, anomalies).z, keep)

@@ -77,7 +77,7 @@ class TuneEntry(_Scored):
 
     def compute(self, work: Work) -> dict[str, xr.Dataset]:
         scores = pfi.tune(
-            work.fields, self.esn, self.grid, self.train_until, self.weights, anomalies=work.anomaly_settings
+            work.raw, self.esn, self.grid, self.train_until, self.weights, anomalies=work.anomaly_settings
         )
         return {"": scores.assign_attrs(best=as_text(pfi.best(scores)))}
 
@@ -106,9 +106,7 @@ class CrossValidateEntry(_Scored):
 
     def compute(self, work: Work) -> dict[str, xr.Dataset]:
         return {
-            "": pfi.cross_validate(
-                work.fields, self.esn, self.train_until, self.weights, anomalies=work.anomaly_settings
-            )
+            "": pfi.cross_validate(work.raw, self.esn, self.train_until, self.weights, anomalies=work.anomaly_settings)
         }
 
     @staticmethod

@@ -9,12 +9,13 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.features import reductions
+from pangeo_fi.features import decomposition
 from pangeo_fi.study.groups import dataset
 from tests.study.studies import (
     ENTRY,
     ESN,
     MEMBERS,
+    NETWORK,
     assert_same,
     assert_same_study,
     command,
@@ -27,13 +28,14 @@ from tests.study.studies import (
 )
 
 WITH_CALM = MEMBERS + '[counterfactual]\npath = "calm/*.zarr"\nmembers = true\n'
+CROSS_VALIDATION = f'[[cross_validate]]\nname = "c"\ntrain_until = "1992-06"\n{NETWORK}'
 
 
 @pytest.fixture
 def made(monkeypatch):
     """Counts the runs' EOFs that are computed."""
-    calls, decompose = [], reductions.decompose
-    monkeypatch.setattr(reductions, "decompose", lambda *args: calls.append(1) or decompose(*args))
+    calls, find = [], decomposition.left_vectors
+    monkeypatch.setattr(decomposition, "left_vectors", lambda *args: calls.append(1) or find(*args))
 
     def count():
         found = len(calls)
@@ -61,6 +63,23 @@ def test_only_what_changed_is_done_again(tmp_path, made):
     tree = run(write(tmp_path, MEMBERS, ENTRY))
     assert made() == 2
     assert_same(tree["importance/a"], expected(simulated(3)))
+
+
+def test_the_runs_of_a_training_period_are_reduced_once(tmp_path, made):
+    write_runs(tmp_path / "runs")
+    run(write(tmp_path, MEMBERS, CROSS_VALIDATION))
+    assert made() == 4
+
+    write_run(tmp_path / "runs/r3.zarr", 3)
+    tree = run(write(tmp_path, MEMBERS, CROSS_VALIDATION.replace('"1992-06"', '["1992-06", "1993-01"]')))
+    assert made() == 2 + 6
+    assert_same(tree["cross_validate/c"], pfi.cross_validate(simulated(3), ESN, ["1992-06", "1993-01"], anomalies={}))
+
+    search = f'[[tune]]\nname = "t"\ntrain_until = "1992-06"\n{NETWORK}grid = {{ ridge = [1, 2] }}'
+    run(write(tmp_path, MEMBERS, search))
+    made()
+    run(write(tmp_path, MEMBERS, search.replace("[1, 2]", "[1, 3]")))
+    assert made() == 0
 
 
 def test_pieces_made_by_one_process_serve_another(tmp_path):
@@ -97,7 +116,7 @@ CHANGES = {
 def test_after_a_change_the_result_is_that_of_a_fresh_run(tmp_path, change):
     write_runs(tmp_path / "runs")
     write_runs(tmp_path / "calm", eruption_size=0)
-    text = WITH_CALM + ENTRY
+    text = WITH_CALM + ENTRY + CROSS_VALIDATION
     before = run(write(tmp_path, text))
     if callable(CHANGES[change]):
         CHANGES[change](tmp_path)
