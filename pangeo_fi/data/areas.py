@@ -5,6 +5,11 @@ import functools
 import numpy as np
 
 
+def global_axes(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The latitudes and longitudes of the centres of an even global grid."""
+    return (np.arange(rows) + 0.5) * 180 / rows - 90, (np.arange(columns) + 0.5) * 360 / columns
+
+
 def even_step(centres: np.ndarray) -> float | None:
     """The step of an evenly spaced axis, which may have stretches cut out of it; None where it is uneven."""
     steps = np.diff(np.sort(centres))

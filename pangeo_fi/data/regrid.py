@@ -51,7 +51,7 @@ def _target(to: Grid) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(
             f"A grid is its numbers of latitudes and longitudes (2 to 20,000), as in (36, 72), not {to!r}."
         )
-    return (np.arange(shape[0]) + 0.5) * 180 / shape[0] - 90, (np.arange(shape[1]) + 0.5) * 360 / shape[1]
+    return areas.global_axes(*shape)
 
 
 def _regrid(da: xr.DataArray, lat: np.ndarray, lon: np.ndarray, coverage: float) -> xr.DataArray:

@@ -12,6 +12,7 @@ import dask.array
 import numpy as np
 import xarray as xr
 
+from pangeo_fi.data.areas import global_axes
 from pangeo_fi.data.grid import run_dims, space_dims
 from pangeo_fi.data.toy_climate import Variable, World, fields, generator
 from pangeo_fi.errors import InputError
@@ -186,7 +187,7 @@ def _block(make: Callable[..., np.ndarray], labels: Sequence[Sequence[Any]], blo
 def _axes(grid: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     rows, columns = grid
     _require_positive(latitudes=rows, longitudes=columns)
-    return (np.arange(rows) + 0.5) * 180 / rows - 90, (np.arange(columns) + 0.5) * 360 / columns
+    return global_axes(rows, columns)
 
 
 def _year_and_month(text: str) -> tuple[int, int]:

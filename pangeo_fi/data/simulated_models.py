@@ -7,6 +7,7 @@ import dask.array
 import numpy as np
 import xarray as xr
 
+from pangeo_fi.data.areas import global_axes
 from pangeo_fi.data.toy_climate import generator
 from pangeo_fi.errors import InputError
 
@@ -63,8 +64,7 @@ def simulate_models(
 
 def planted_patterns(grid: tuple[int, int] = (24, 48)) -> xr.Dataset:
     """The change from the first to the last year of `simulate_models`, in the average of very many models."""
-    lat = (np.arange(grid[0]) + 0.5) * 180 / grid[0] - 90
-    lon = (np.arange(grid[1]) + 0.5) * 360 / grid[1]
+    lat, lon = global_axes(*grid)
 
     def patch(north: float, east: float, height: float, width: float) -> np.ndarray:
         return np.exp(-np.add.outer(((lat - north) / height) ** 2, (((lon - east + 180) % 360 - 180) / width) ** 2))

@@ -13,6 +13,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from pangeo_fi.data.areas import unit_vectors, unwrapped
 from pangeo_fi.data.grid import latitude, longitude
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot.style import DIVERGING, GREY, AxesLike, centred, colorbar, panels, shorten, title
@@ -107,27 +108,23 @@ def _degrees(angle: float, sides: str) -> str:
 def _unwrapped(lon: np.ndarray) -> np.ndarray:
     """Longitudes from −180 for a global grid, and in one piece for a region that crosses the date line."""
     lon = (lon.astype(float) + 180) % 360 - 180
-    seen = np.unique(lon[np.isfinite(lon)])
-    gaps = np.diff(seen, append=seen[0] + 360)
-    if gaps.max() <= max(2 * gaps[-1], 10):
-        return lon
-    return np.where(lon <= seen[gaps.argmax()], lon + 360, lon)
+    placed = np.isfinite(lon)
+    whole, at_date_line = unwrapped(lon[placed]), 360 - np.ptp(lon[placed])
+    if 360 - np.ptp(whole) > max(2 * at_date_line, 10):
+        lon[placed] = whole - 360 * ((whole.min() + 180) // 360)
+    return lon
 
 
 def _nearest(lon: np.ndarray, lat: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Curvilinear or unstructured cells on a regular raster, left missing far from any cell."""
     from scipy.spatial import KDTree
 
-    def on_sphere(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-        lon, lat = np.radians(lon), np.radians(lat)
-        return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
-
     placed = np.isfinite(lon + lat)
     lon, lat, values = lon[placed], lat[placed], values[placed]
     x, y = np.linspace(lon.min(), lon.max(), 360), np.linspace(lat.min(), lat.max(), 180)
-    cells = KDTree(on_sphere(lon, lat))
+    cells = KDTree(unit_vectors(lat, lon))
     spacing = cells.query(cells.data[:: max(lon.size // 2000, 1)], k=[min(5, lon.size)])[0].max()
-    distance, index = cells.query(on_sphere(*np.meshgrid(x, y)))
+    distance, index = cells.query(unit_vectors(*np.meshgrid(y, x, indexing="ij")))
     return x, y, np.where(distance <= spacing, values[index], np.nan)
 
 

@@ -1,6 +1,6 @@
 """Figures of the year network: its skill, its searches and its maps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pangeo_fi.data.grid import latitude, longitude
-from pangeo_fi.errors import InputError, unknown
+from pangeo_fi.errors import unknown
 from pangeo_fi.plot import style
+from pangeo_fi.plot.compare import require
 from pangeo_fi.plot.geography import draw_map, mappable
 from pangeo_fi.plot.style import AxesLike, styled
 
@@ -23,7 +24,7 @@ _DOTS = 20, 40  # the most rows and columns of stippling
 def predicted_years(result: xr.Dataset | xr.DataArray, ax: AxesLike = None) -> Figure:
     """Predicted against true year (Fig. 2b), from `fit_years`, `cross_validate_years` or `predict_years`."""
     result = result.to_dataset(name="predicted_year") if isinstance(result, xr.DataArray) else result
-    _require(result, "predicted_year", "`fit_years`, `cross_validate_years` or `predict_years`")
+    require(result, "predicted_year", "Pass what pfi.fit_years, cross_validate_years or predict_years returned.")
     figure, axes = style.panels(ax=ax, size=(4.4, 4.4))
     one, years, entries = axes[0, 0], result["year"].values, {}
     runs = result["predicted_year"].transpose(..., "year")
@@ -55,7 +56,7 @@ def predicted_years(result: xr.Dataset | xr.DataArray, ax: AxesLike = None) -> F
 @styled
 def convergence(maps: xr.Dataset, ax: AxesLike = None) -> Figure:
     """The distance from the target by step, for each restart of `year_maps` (Fig. 5). Red did not converge."""
-    _require(maps, "loss", "`year_maps`")
+    require(maps, "loss", "Pass what pfi.year_maps returned.")
     searches = {str(y): (maps["loss"].sel(year=y), maps["converged"].sel(year=y)) for y in maps["year"].values}
     if "reference" in maps.attrs:
         searches = {
@@ -82,7 +83,7 @@ def year_maps(maps: xr.Dataset, years: Sequence[int] | None = None, ax: AxesLike
 
     Each map has its own scale, since the change by 1900 would not show on that of 2100. `years` chooses the rows.
     """
-    _require(maps, "converged", "`year_maps` or `unit_maps`")
+    require(maps, "converged", "Pass what pfi.year_maps or pfi.unit_maps returned.")
     dim, names = maps["converged"].dims[0], [str(name) for name in maps if f"{name}_agree" in maps]
     rows = [_chosen(maps, dim, label) for label in (maps[dim].values if years is None else years)]
     figure, axes = _map_grid(len(rows), len(names), ax)
@@ -99,7 +100,7 @@ def year_maps(maps: xr.Dataset, years: Sequence[int] | None = None, ax: AxesLike
 @styled
 def map_comparison(comparison: xr.Dataset, year: int | None = None, ax: AxesLike = None) -> Figure:
     """One year of `compare_maps`, by default the last, with each map's correlation with the models' mean change."""
-    _require(comparison, "correlation", "`compare_maps`")
+    require(comparison, "correlation", "Pass what pfi.compare_maps returned.")
     own = _chosen(comparison, "year", comparison["year"].values.max() if year is None else year)
     names = own["field"].values
     figure, axes = _map_grid(own.sizes["by"], len(names), ax)
@@ -113,31 +114,6 @@ def map_comparison(comparison: xr.Dataset, year: int | None = None, ax: AxesLike
             )
         style.colorbar(image, column, style.with_units(name, own[name]))
     return figure
-
-
-def figures(
-    net: xr.Dataset, maps: xr.Dataset, comparison: xr.Dataset | None = None
-) -> Iterator[tuple[str, str, Figure]]:
-    """The figures of a report, each with a word for its file name and a caption."""
-    caption = (
-        "The year that the network takes each run's annual means for. It had not seen the validation or test runs."
-    )
-    yield "predicted", caption, predicted_years(net)
-    caption = "What the network takes as the mark of each year. Dots: nine in ten restarts agree on the sign."
-    yield "maps", caption, year_maps(maps)
-    yield (
-        "convergence",
-        "Each search by Alopex. Those in red did not converge and are not in the maps.",
-        convergence(maps),
-    )
-    if comparison is not None:
-        caption = "The last map by each method, and its pattern correlation r with the models' mean change."
-        yield "comparison", caption, map_comparison(comparison)
-
-
-def _require(result: xr.Dataset, name: str, source: str) -> None:
-    if name not in getattr(result, "data_vars", ()):
-        raise InputError(f"This figure needs the result of {source}, which has the variable {name!r}.")
 
 
 def _chosen(maps: xr.Dataset, dim: object, label: int) -> xr.Dataset:

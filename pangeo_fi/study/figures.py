@@ -124,9 +124,16 @@ def _pathway(node: xr.DataTree, event: str | None) -> Drawn:
 
 
 def _years(node: xr.DataTree, event: str | None) -> Drawn:
-    from pangeo_fi.plot import years
-
-    return years.figures(dataset(node), dataset(node.children["maps"]), _child(node, "comparison"))
+    maps = dataset(node.children["maps"])
+    caption = "The year that the network takes each run for. It had not seen the validation or test runs."
+    yield "predicted", caption, plot.predicted_years(dataset(node))
+    caption = "What the network takes as the mark of each year. Dots: nine in ten restarts agree on the sign."
+    yield "maps", caption, plot.year_maps(maps)
+    caption = "Each search by Alopex. Those in red did not converge and are not in the maps."
+    yield "convergence", caption, plot.convergence(maps)
+    if (comparison := _child(node, "comparison")) is not None:
+        caption = "The last map by each method, and its pattern correlation r with the models' mean change."
+        yield "comparison", caption, plot.map_comparison(comparison)
 
 
 _KINDS: dict[str, Callable[[xr.DataTree, str | None], Drawn]] = {

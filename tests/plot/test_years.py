@@ -60,5 +60,5 @@ def test_the_comparison_states_each_correlation_with_the_models():
 
 
 def test_the_wrong_result_is_named():
-    with pytest.raises(pfi.InputError, match="needs the result of `year_maps`"):
+    with pytest.raises(pfi.InputError, match=r"Pass what pfi\.year_maps returned"):
         pfi.plot.convergence(fitted())
