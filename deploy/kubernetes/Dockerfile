@@ -8,7 +8,7 @@ RUN apt-get update \
 
 COPY . /opt/pangeo-fi
 WORKDIR /opt/pangeo-fi
-RUN pip install --no-cache-dir --constraint requirements.lock ".[cloud,gateway]" jupyterhub jupyterlab
+RUN pip install --no-cache-dir --constraint requirements.lock ".[gateway]" jupyterhub jupyterlab
 
 USER 1000
 WORKDIR /home/jovyan

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import kubernetes_validate
@@ -103,6 +104,8 @@ def test_the_image_gets_its_files_and_pinned_packages():
     kept = re.findall(r"^!(.+)", (FOLDER / "Dockerfile.dockerignore").read_text(), re.MULTILINE)
     assert [name for name in kept if not (ROOT / name).exists()] == []
     assert HUB["singleuser"]["cmd"].removeprefix("/opt/pangeo-fi/") in kept
-    [packages] = re.findall(r'--constraint requirements\.lock "\S+" (.+)', (FOLDER / "Dockerfile").read_text())
+    [(extras, packages)] = re.findall(r'requirements\.lock "\.\[(.+)]" (.+)', (FOLDER / "Dockerfile").read_text())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert set(extras.split(",")) <= set(project["optional-dependencies"])
     pinned = re.findall(r"^(\S+)==", (ROOT / "requirements.lock").read_text(), re.MULTILINE)
     assert set(packages.split()) <= set(pinned)
