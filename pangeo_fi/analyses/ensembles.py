@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data.members import MEMBER_NAMES
+from pangeo_fi.data.labels import MEMBER
 from pangeo_fi.errors import unknown
 from pangeo_fi.features.fields import Run, coords_over, each_run, run_labels
 
@@ -24,7 +24,7 @@ class Ensembles:
         along |= {dim: dim for dim in self.sizes}
         if required and members is not None and members not in along:
             raise unknown("run dimension", members, along)
-        self._member = next((name for name in (members or "", *MEMBER_NAMES) if name in along), "")
+        self._member = next((name for name in (members or "", *MEMBER) if name in along), "")
         self._dim, self._parts = along.get(self._member), []
         if self._dim == self._member:
             del self.sizes[self._member]

@@ -8,10 +8,11 @@ import xarray as xr
 from pangeo_fi.analyses.esn import ESN, draw, from_text, require_length
 from pangeo_fi.analyses.series import Source, fitted, inputs_of
 from pangeo_fi.data import times
+from pangeo_fi.data.matching import at_cells_of
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.anomalies import units_of
 from pangeo_fi.features.eofs import over_runs
-from pangeo_fi.features.fields import Run, coords_over, on_grid_of, stack
+from pangeo_fi.features.fields import Run, coords_over, stack
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.models.readout import Network, Scale
 
@@ -87,7 +88,7 @@ def forecast(model: xr.Dataset, z: xr.Dataset | Reductions) -> xr.Dataset:
         bases = {name: _basis(own, names.index(name)) for name in esn.inputs}
         for name, basis in bases.items():
             field = source.fields[name]
-            parts = {key: on_grid_of(field.da, basis[key], "The model") for key in basis}
+            parts = {key: at_cells_of(field.da, basis[key], "The model") for key in basis}
             bases[name] = xr.Dataset(parts).transpose(..., *field.space)
         x = inputs_of(source.projected(run, bases, {}), esn)
         reservoirs = draw(esn, x.shape[1], own.isel(column=slice(1 + x.shape[1] * (esn.lags + 1))))

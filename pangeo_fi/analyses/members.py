@@ -7,7 +7,7 @@ import xarray as xr
 
 from pangeo_fi.cluster.tasks import active_client, waiting_for
 from pangeo_fi.data.grid import space_dims
-from pangeo_fi.data.members import MEMBER_NAMES
+from pangeo_fi.data.labels import MEMBER
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.fields import in_memory
 from pangeo_fi.features.weights import Weights, cell_weights
@@ -16,7 +16,7 @@ from pangeo_fi.features.weights import Weights, cell_weights
 def member_dim(sizes: Mapping[str, int], what: str) -> str:
     """The run dimension that is named for members, or else the only one with several runs."""
     several = [dim for dim, size in sizes.items() if size > 1]
-    found = [dim for dim in several if dim in MEMBER_NAMES] or several
+    found = [dim for dim in several if dim in MEMBER] or several
     if len(found) != 1:
         raise InputError(
             f"{what} needs two or more members along one dimension, such as 'member' or 'member_id'. The runs are "

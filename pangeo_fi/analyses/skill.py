@@ -10,7 +10,7 @@ from pangeo_fi.analyses.esn import ESN, require_length
 from pangeo_fi.analyses.importance import SKILL
 from pangeo_fi.analyses.members import member_dim, replicate_rmse
 from pangeo_fi.analyses.series import Series, Source, bases_of, fitted, inputs_of
-from pangeo_fi.data.members import MEMBER_NAMES
+from pangeo_fi.data.labels import MEMBER
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.eofs import over_runs
 from pangeo_fi.features.fields import Run, stack
@@ -75,7 +75,7 @@ def _split(source: Source, count: int, weights: Weights) -> xr.Dataset:
         return _skill(source.esn, train)(whole)
 
     result = stack(over_runs(one, source.sizes, f"Skill for {source.esn.target}"), source.sizes)
-    for dim in (dim for dim in MEMBER_NAMES if source.target.sizes.get(dim, 0) > 1):
+    for dim in (dim for dim in MEMBER if source.target.sizes.get(dim, 0) > 1):
         pairs = replicate_rmse(source.target, dim, weights)[..., source.esn.first :]
         result["rmse_replicate"] = xr.DataArray(pairs).mean("train").rename(test=dim)
     return result

@@ -3,8 +3,9 @@
 import numpy as np
 
 from pangeo_fi.analyses.year_network import YearNetwork
+from pangeo_fi.data.labels import EXPERIMENT
 from pangeo_fi.errors import InputError, unknown
-from pangeo_fi.features.pool import EXPERIMENT, Pool
+from pangeo_fi.features.pool import Pool
 
 
 def groups(pool: Pool, marks: np.ndarray) -> np.ndarray:

@@ -85,15 +85,15 @@ def open_runs(cat: "esm_datastore", chosen: Selection, reading: Reading) -> list
     needed = {row["area"] for row in rows} - {None}
     measures = _each(lambda url: _open(url, reading).load(), needed, reading, "Opening cell areas")
 
-    def run_of(labels: dict[str, str], own: list[Row], past: Sequence[str]) -> Run:
+    def run_of(labels: dict[str, str], own: list[Row]) -> Run:
         pieces = []
         for row in own:
             store, area = stores[row[c.asset]], measures.get(row["area"])
             if isinstance(store, str) or isinstance(area, str):
                 return Run(labels, reason=store if isinstance(store, str) else str(area))
             fields, attrs, _ = store[row["name"]]
-            gives_way = {"experiment_id": "historical" if row[c.experiment] in past else row[c.experiment]}
-            pieces.append((fields if area is None else with_area(fields, area), {**attrs, **gives_way}))
+            attrs = {**attrs, "experiment_id": row[c.experiment]}  # by which `join` knows the piece that gives way
+            pieces.append((fields if area is None else with_area(fields, area), attrs))
         timed = [field for fields, _ in pieces for field in fields if "time" in field.dims]
         if empty := {field.name for field in timed} - {field.name for field in timed if field.sizes["time"]}:
             return Run(labels, reason=f"{empty.pop()} has no times in the period")
@@ -111,7 +111,7 @@ def open_runs(cat: "esm_datastore", chosen: Selection, reading: Reading) -> list
             if {row[c.experiment] for row in own} == {*timeline}:
                 labels = {**own[0], c.experiment: timeline[-1]}
                 own.sort(key=lambda row: [*reading.wanted].index(row["name"]))
-                runs.append(run_of({column: labels[column] for column in labelled}, own, timeline[:-1]))
+                runs.append(run_of({column: labels[column] for column in labelled}, own))
     return runs
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data import grid, horizontal, provenance, times
+from pangeo_fi.data import grid, matching, provenance, times
+from pangeo_fi.data.labels import HISTORICAL
 from pangeo_fi.data.splice import Repeated, splice
 from pangeo_fi.data.values import now
 from pangeo_fi.errors import InputError
@@ -24,7 +25,7 @@ def join(pieces: Sequence[tuple[Sequence[xr.DataArray], Mapping[Any, Any]]], rep
     by_name: dict[Any, list[tuple[xr.DataArray, bool]]] = {}
     for fields, attrs in pieces:
         for field in fields:
-            by_name.setdefault(field.name, []).append((field, attrs.get("experiment_id") == "historical"))
+            by_name.setdefault(field.name, []).append((field, str(attrs.get("experiment_id")) in HISTORICAL))
     joined = []
     for name, found in by_name.items():
         timed = [(field, historical) for field, historical in found if field.sizes.get("time")]
@@ -76,15 +77,15 @@ def side_by_side(fields: Sequence[xr.DataArray]) -> xr.Dataset:
     placed = []
     for field in fields:
         for reference, renamed in grids:  # noqa: B007
-            matched = horizontal.on_grid_of(field, reference)
+            matched = matching.on_grid_of(field, reference)
             if matched is not None and _same_areas(matched, reference):
-                field = matched.drop_vars(horizontal.space_coords(matched)).assign_coords(
-                    horizontal.space_coords(reference)
+                field = matched.drop_vars(matching.space_coords(matched)).assign_coords(
+                    matching.space_coords(reference)
                 )
                 break
         else:
             field = _with_areas_read(field)
-            names = {*grid.space_dims(field), *horizontal.space_coords(field)}
+            names = {*grid.space_dims(field), *matching.space_coords(field)}
             renamed = {name: f"{name}_{field.name}" for name in names} if names & taken else {}
             grids.append((field, renamed))
             taken |= names

@@ -74,11 +74,11 @@ def space_dims(da: xr.DataArray) -> tuple[str, ...]:
     return tuple(
         str(dim)
         for dim in da.dims
-        if dim in spanned or _is_region(dim) or (len(located) < 2 and _is_horizontal(dim, coords.get(dim)))
+        if dim in spanned or is_region(dim) or (len(located) < 2 and _is_horizontal(dim, coords.get(dim)))
     )
 
 
-def _is_region(dim: Hashable) -> bool:
+def is_region(dim: Hashable) -> bool:
     return str(dim).partition("_")[0] == "region"
 
 
@@ -123,7 +123,7 @@ def cell_area(da: xr.DataArray) -> xr.DataArray:
 
 def _area_from_spacing(da: xr.DataArray, dims: tuple[str, ...]) -> xr.Variable:
     lat, lon = (da.coords.variables.get(axis_name(da, axis)) for axis in _NAMES)
-    if lat is None or any(map(_is_region, dims)):
+    if lat is None or any(map(is_region, dims)):
         return xr.Variable((), 1.0)
     if lon is None or lat.dims != lon.dims:
         if lat.ndim > 1:

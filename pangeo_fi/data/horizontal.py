@@ -1,4 +1,4 @@
-"""Giving a field's cells the names `lat`, `lon` and `cell_area`, and matching one grid to another."""
+"""Giving a field's cells the names `lat`, `lon` and `cell_area`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,8 +15,6 @@ ATTRS = {
     "lon": {"standard_name": "longitude", "units": "degrees_east"},
     "cell_area": {"standard_name": "cell_area"},
 }
-TOLERANCE = 0.006
-"""Degrees by which two positions may differ and be the same: enough for a grid that was printed to two decimals."""
 
 
 def positions(variables: Mapping[Any, xr.Variable], field: xr.Variable) -> tuple[dict[str, xr.Variable], set[str]]:
@@ -95,46 +93,3 @@ def regular_dims(coords: Mapping[str, xr.Variable]) -> dict[str, str]:
     dims = {str(coord.dims[0]): name for name, coord in axes.items()}
     plain = all(coord.ndim == 1 and np.unique(coord.values).size == coord.size for coord in axes.values())
     return dims if plain and len(dims) == len(axes) and "region" not in dims else {}
-
-
-def on_grid_of(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray | None:
-    """`da` with the cells, order and coordinates of `reference`, or None where they are not the same cells."""
-    dims = grid.space_dims(reference)
-    if {dim: da.sizes[dim] for dim in grid.space_dims(da)} != {dim: reference.sizes[dim] for dim in dims}:
-        return None
-    ours, theirs = (space_coords(field) for field in (da, reference))
-    if ours.keys() == theirs.keys() and all(ours[name].equals(theirs[name]) for name in ours if name != "cell_area"):
-        return da
-    located = [name for name in ("lat", "lon") if name in theirs]
-    for name in located or [dim for dim in dims if dim in theirs]:
-        if name not in ours or set(ours[name].dims) != set(theirs[name].dims):
-            return None
-        have, want = ours[name].transpose(*theirs[name].dims).values, theirs[name].values
-        if name in dims and not _close(have, want, name):
-            keys = [(values + TOLERANCE) % 360 if name == "lon" else values for values in (have, want)]
-            order = np.argsort(keys[0])[np.argsort(np.argsort(keys[1]))]
-            da, have = da.isel({name: order}), have[order]
-        if not _close(have, want, name):
-            return None
-    return da.assign_coords({name: coord for name, coord in theirs.items() if name != "cell_area"})
-
-
-def _close(have: np.ndarray, want: np.ndarray, name: str) -> bool:
-    if name not in ("lat", "lon"):
-        return np.array_equal(have, want)
-    spacing = np.abs(np.diff(want)).min(initial=1) if want.ndim == 1 and np.unique(want).size == want.size else 1
-    return not (np.abs((have - want + 180) % 360 - 180) > max(min(TOLERANCE, spacing / 10), 1e-4)).any()
-
-
-def space_coords(da: xr.DataArray) -> dict[Any, xr.Variable]:
-    dims = set(grid.space_dims(da))
-    return {name: coord for name, coord in da.coords.variables.items() if coord.ndim and set(coord.dims) <= dims}
-
-
-def describe_grid(da: xr.DataArray) -> str:
-    """A grid in a few words, for messages."""
-    sizes = " × ".join(f"{da.sizes[dim]} {dim}" for dim in grid.space_dims(da)) or "no cells"
-    first = [
-        f"{float(coord.values.flat[0]):g}" for coord in (grid.latitude(da), grid.longitude(da)) if coord is not None
-    ]
-    return f"{sizes}, starting at {', '.join(first)}" if first else sizes

@@ -10,7 +10,7 @@ import xarray as xr
 
 from pangeo_fi.cluster.progress import say, track
 from pangeo_fi.cluster.tasks import stream
-from pangeo_fi.data import grid, horizontal, levels, writer
+from pangeo_fi.data import grid, levels, matching, writer
 from pangeo_fi.data.catalog import enter, open_catalog, writable
 from pangeo_fi.data.facets import FACETS, facets_of, variables_in
 from pangeo_fi.data.ingest_plan import Piece, plan
@@ -120,7 +120,7 @@ def _digest(value: object) -> str:
 
 def _sharing_coords(field: xr.DataArray, other: xr.DataArray) -> xr.DataArray:
     """Thousands of files on a native grid would otherwise each hold a copy of it in memory."""
-    ours, theirs = horizontal.space_coords(field), horizontal.space_coords(other)
+    ours, theirs = matching.space_coords(field), matching.space_coords(other)
     held = [name for name in ours.keys() & theirs.keys() - {*field.dims} if not ours[name].chunks]
     return field.assign_coords({name: theirs[name] for name in held if ours[name].equals(theirs[name])})
 

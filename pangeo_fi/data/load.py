@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
-from pangeo_fi.data import horizontal, times
+from pangeo_fi.data import matching, times
 from pangeo_fi.data.catalog import open_catalog, options_of
 from pangeo_fi.data.catalog_runs import Reading, Run, open_runs
 from pangeo_fi.data.combine import fields_of
@@ -148,4 +148,4 @@ def _stack(runs: list[Run], grid: Any, member: str) -> xr.Dataset:
 def _share_a_grid(runs: list[Run]) -> bool:
     first = {field.name: field for field in fields_of(runs[0].ds)}
     others = (field for run in runs[1:] for field in fields_of(run.ds) if field.name in first)
-    return all(horizontal.on_grid_of(field, first[field.name]) is not None for field in others)
+    return all(matching.on_grid_of(field, first[field.name]) is not None for field in others)

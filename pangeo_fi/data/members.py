@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from pangeo_fi.data import times
+from pangeo_fi.data.labels import MEMBER, past_of
 from pangeo_fi.data.paths import natural
 from pangeo_fi.data.values import now
 from pangeo_fi.errors import InputError
 
 Labels = dict[str, Any]
-MEMBER_NAMES = ("member_id", "member", "realization", "number", "ensemble", "ens")
 _CMIP = {
     "source_id": ("source_id", "model_id"),
     "experiment_id": ("experiment_id",),
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
 
 def own_labels(ds: xr.Dataset) -> Labels:
     """The member that a file says it holds, as when one was selected from an ensemble and saved."""
-    names = [name for name in MEMBER_NAMES if name in ds.variables and ds.variables[name].size == 1]
+    names = [name for name in MEMBER if name in ds.variables and ds.variables[name].size == 1]
     return {name: now(ds.variables[name]).item() for name in names}
 
 
@@ -52,15 +52,14 @@ def group_runs(pieces: Sequence[Piece], members: bool | str | None) -> list[Run]
     runs: dict[tuple[Any, ...], list[Piece]] = {}
     for label, piece in zip(labels, pieces, strict=True):
         runs.setdefault(tuple(label.items()), []).append(piece)
-    for key in list(runs):  # each scenario goes on from the historical run of its model and member
-        if re.match("ssp|rcp", dict(key).get("experiment_id", "")):
-            runs[key] = runs.get(_historical(key), []) + runs[key]
-    spliced = {_historical(key) for key in runs if re.match("ssp|rcp", dict(key).get("experiment_id", ""))}
-    return [(dict(key), runs[key]) for key in sorted(runs, key=natural) if key not in spliced]
+    # Each scenario goes on from the historical run of its model and member.
+    pasts = {key: _with_past(dict(key)) for key in runs}
+    kept = sorted(runs.keys() - pasts.values(), key=natural)
+    return [(dict(key), runs.get(pasts[key], []) + runs[key]) for key in kept]
 
 
-def _historical(key: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple((dict(key) | {"experiment_id": "historical"}).items())
+def _with_past(labels: Labels) -> tuple[Any, ...]:
+    return tuple((labels | {"experiment_id": past_of(labels.get("experiment_id", ""))}).items())
 
 
 def _coordinate_labels(pieces: Sequence[Piece]) -> list[Labels] | None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pangeo_fi.data.catalog_rows import one_variable_each
+from pangeo_fi.data.labels import EXPERIMENT, MEMBER, MODEL
 from pangeo_fi.data.names import Name
 from pangeo_fi.errors import InputError, unknown
 
@@ -43,8 +44,8 @@ class Columns:
         variable = control.variable_column_name if control else first("variable_id", "variable")
         if variable not in cat.df:
             raise InputError(f"The catalog does not say which variable a row holds: it has no column {variable!r}.")
-        model, experiment = first("source_id", "model"), first("experiment_id", "experiment", "scenario")
-        member = first("member_id", "member", "ensemble_member", "variant_label")
+        # Only the plainest names: a column called `source` or `number` may mean anything.
+        model, experiment, member = first(*MODEL[:2]), first(*EXPERIMENT[:3]), first(*MEMBER[:4])
         table, grid, version = first("table_id", "mip_table", "frequency"), first("grid_label", "grid"), "version"
         stacked = [a.attribute_name for a in control.aggregations if a.type == "join_new"] if control else []
         run = [*dict.fromkeys([model, member, *(name for name in stacked if name in cat.df and name != experiment)])]

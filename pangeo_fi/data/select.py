@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pangeo_fi.data.catalog import open_catalog
+from pangeo_fi.data.labels import past_of
 from pangeo_fi.data.locations import Location, Options
 from pangeo_fi.data.names import resolve
 from pangeo_fi.data.query import Columns, candidates
@@ -16,8 +17,6 @@ from pangeo_fi.errors import InputError
 
 if TYPE_CHECKING:
     from intake_esm import esm_datastore
-
-_SCENARIO = re.compile(r"(esm-)?(ssp|rcp)\d.*")
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,11 +110,8 @@ def selection(
 
 def _timelines(experiments: Sequence[str], splice: bool) -> list[tuple[str, ...]]:
     """Each scenario follows its historical run, where both were asked for. Any other experiment stands alone."""
-    timelines: list[tuple[str, ...]] = []
-    for experiment in experiments:
-        past = "esm-hist" if experiment.startswith("esm-") else "historical"
-        follows = splice and _SCENARIO.fullmatch(experiment) and past in experiments
-        timelines.append((past, experiment) if follows else (experiment,))
+    pasts = {experiment: past_of(experiment) if splice else None for experiment in experiments}
+    timelines = [(past, own) if past and past in pasts else (own,) for own, past in pasts.items()]
     spliced = {timeline[:1] for timeline in timelines if len(timeline) == 2}
     return [timeline for timeline in timelines if timeline not in spliced]
 

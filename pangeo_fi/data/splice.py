@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.cluster.tasks import active_client, waiting_for
-from pangeo_fi.data import grid, horizontal, provenance, times, units
+from pangeo_fi.data import grid, matching, provenance, times, units
 from pangeo_fi.errors import InputError, unknown
 
 Repeated = Literal["error", "first", "last"]
@@ -76,9 +76,9 @@ def like(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray:
             f"The {what} of {da.name!r} differ: {theirs} in {places[0]}, but {ours} in {places[1]}. {advice}"
         )
 
-    matched = horizontal.on_grid_of(da, reference)
+    matched = matching.on_grid_of(da, reference)
     if matched is None:
-        found = horizontal.describe_grid(da), horizontal.describe_grid(reference)
+        found = matching.describe_grid(da), matching.describe_grid(reference)
         raise differ("grids", *found, "Open them separately and bring them to one grid with `regrid`.")
     if set(da.dims) != set(reference.dims):
         raise differ("dimensions", da.dims, reference.dims, "Open them separately.")

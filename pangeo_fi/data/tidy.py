@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data import grid, horizontal, levels, provenance, times
+from pangeo_fi.data import grid, horizontal, levels, matching, provenance, times
 from pangeo_fi.data.levels import Level
 from pangeo_fi.data.time_axis import Stamps, read_time, time_name
 from pangeo_fi.data.values import lazy_field, now, unpacked_now
@@ -80,7 +80,7 @@ def with_area(fields: Sequence[xr.DataArray], area: xr.DataArray | xr.Dataset) -
     for measure in tidy_fields(ds, "", variables=names):
         measure = measure.copy(data=np.nan_to_num(unpacked_now(measure.variable)))
         for index, field in enumerate(result):
-            if grid.space_dims(field) and (matched := horizontal.on_grid_of(measure, field)) is not None:
+            if grid.space_dims(field) and (matched := matching.on_grid_of(measure, field)) is not None:
                 values = matched.isel(dict.fromkeys(set(matched.dims) - set(grid.space_dims(field)), 0)).variable
                 result[index] = field.assign_coords(
                     cell_area=(values.dims, values.data, {"standard_name": "cell_area"})

@@ -6,26 +6,28 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.data.grid import run_dims, space_dims
+from pangeo_fi.data.labels import EXPERIMENT
+from pangeo_fi.data.matching import at_cells_of
 from pangeo_fi.data.units import convert
 from pangeo_fi.errors import InputError
-from pangeo_fi.features.fields import on_grid_of
-
-_EXPERIMENT = ("experiment_id", "experiment")  # a baseline is meant to differ in these
 
 
 def paired(field: xr.DataArray, baseline: xr.DataArray) -> xr.DataArray:
-    """The baseline in the units, on the grid and with the runs of `field`. Run dimensions that it lacks stay absent."""
+    """The baseline in the units, on the grid and with the runs of `field`. Run dimensions that it lacks stay absent.
+
+    A baseline is meant to differ in its experiment, so that label is not paired.
+    """
     name = field.name or "the field"
     if set(space_dims(baseline)) != set(space_dims(field)):
         raise InputError(
             f"The baseline of {name} spans {space_dims(baseline)}, and {name} itself {space_dims(field)}. Put both on "
             "one grid, with `regrid` if need be."
         )
-    baseline = on_grid_of(field, baseline, "The baseline")
+    baseline = at_cells_of(field, baseline, "The baseline")
     if field.attrs.get("units") and baseline.attrs.get("units"):
         baseline = convert(baseline, field.attrs["units"])
     for dim in run_dims(baseline):
-        if baseline.sizes[dim] == 1 and (dim in _EXPERIMENT or dim not in field.dims):
+        if baseline.sizes[dim] == 1 and (dim in EXPERIMENT or dim not in field.dims):
             baseline = baseline.isel({dim: 0})
         elif dim in field.dims:
             baseline = baseline.isel({dim: _partners(field, baseline, dim)})
@@ -41,7 +43,7 @@ def paired(field: xr.DataArray, baseline: xr.DataArray) -> xr.DataArray:
 
 def _partners(field: xr.DataArray, baseline: xr.DataArray, dim: str) -> list[int]:
     along = [name for name, coord in field.coords.items() if coord.dims == (dim,) and name in baseline.coords]
-    keys = [name for name in along if name != "run" and name not in _EXPERIMENT] if dim == "run" else []
+    keys = [name for name in along if name != "run" and name not in EXPERIMENT] if dim == "run" else []
     keys = keys or [name for name in along if name == dim]
     ours, theirs = _labels(field, dim, keys), _labels(baseline, dim, keys)
     position = {label: at for at, label in enumerate(theirs)}

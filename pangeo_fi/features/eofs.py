@@ -9,9 +9,10 @@ import xarray as xr
 
 from pangeo_fi.cluster.progress import track
 from pangeo_fi.cluster.tasks import call, stream
+from pangeo_fi.data.matching import at_cells_of
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.decomposition import Basis, decompose, projection
-from pangeo_fi.features.fields import Run, coords_over, each_run, on_grid_of, run_sizes, stack
+from pangeo_fi.features.fields import Run, coords_over, each_run, run_sizes, stack
 from pangeo_fi.features.reading import Field
 from pangeo_fi.features.weights import Weights, cell_weights
 
@@ -115,7 +116,7 @@ def project(e: xr.Dataset, da: xr.DataArray) -> xr.DataArray:
     if set(e["patterns"].dims) != set(order):
         raise InputError(f"The EOFs span {e['patterns'].dims}, but {da.name or 'the field'} spans {field.space}.")
     loadings, weights, mean = (
-        on_grid_of(da, part, "The set of EOFs").transpose(*order, missing_dims="ignore").values
+        at_cells_of(da, part, "The set of EOFs").transpose(*order, missing_dims="ignore").values
         for part in (_loadings(e), e["weights"], e["mean"])
     )
     (summary,) = field.reduce(None, projection, loadings, weights, mean, [])

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data.grid import axis_name, run_dims, space_dims
+from pangeo_fi.data.grid import run_dims
 from pangeo_fi.errors import InputError
 
 Run = Mapping[str, int]
 """A position along each run dimension."""
-
-_SAME_PLACE = 1e-3  # degrees
 
 
 def time_dim(da: xr.DataArray) -> str:
@@ -60,45 +58,6 @@ def run_labels(obj: xr.DataArray | xr.Dataset, run: Run) -> dict[str, Any]:
 def describe_run(name: Hashable, labels: Mapping[str, Any]) -> str:
     listed = ", ".join(f"{dim}={label}" for dim, label in labels.items())
     return f"{name or 'the field'} ({listed})" if listed else str(name or "the field")
-
-
-def on_grid_of(field: xr.DataArray, other: xr.DataArray, what: str) -> xr.DataArray:
-    """`other` with its cells in the order of those of `field`. Positions may differ by rounding."""
-
-    def problem() -> InputError:
-        return InputError(
-            f"{what} is not on the grid of {field.name or 'the field'}: {_grid(other)} against {_grid(field)}. "
-            "Put both on one grid, with `regrid` if need be."
-        )
-
-    for dim in set(space_dims(field)) & set(other.dims):
-        if dim in field.xindexes and dim in other.xindexes and not other.indexes[dim].equals(field.indexes[dim]):
-            near: dict[str, Any] = (
-                {"method": "nearest", "tolerance": _SAME_PLACE} if field[dim].dtype.kind == "f" else {}
-            )
-            try:
-                other = (
-                    other.sortby(dim).sel({dim: field[dim].values}, **near).assign_coords({dim: field[dim].variable})
-                )
-            except (KeyError, ValueError, TypeError):
-                raise problem() from None
-        if other.sizes[dim] != field.sizes[dim]:
-            raise problem()
-    for axis in ("latitude", "longitude"):
-        ours, theirs = (da.coords.variables.get(axis_name(da, axis)) for da in (field, other))
-        if ours is not None and theirs is not None:
-            if set(ours.dims) != set(theirs.dims):
-                raise problem()
-            if (np.abs(ours.values - theirs.transpose(*ours.dims).values) > _SAME_PLACE).any():
-                raise problem()
-    return other
-
-
-def _grid(da: xr.DataArray) -> str:
-    def extent(dim: str) -> str:
-        return f" from {da[dim].values[0]} to {da[dim].values[-1]}" if dim in da.coords else ""
-
-    return ", ".join(f"{da.sizes[dim]} {dim}{extent(dim)}" for dim in space_dims(da)) or "no cells"
 
 
 def stack(results: Sequence[xr.Dataset], sizes: Mapping[str, int]) -> xr.Dataset:

@@ -1,7 +1,6 @@
 """The runs of many models as one lazy array per variable, over `(run, year, *space)`."""
 
 import dataclasses
-import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -10,18 +9,16 @@ import xarray as xr
 
 from pangeo_fi.data import provenance
 from pangeo_fi.data.grid import field_names, run_dims, space_dims
+from pangeo_fi.data.labels import EXPERIMENT, MEMBER, MODEL
+from pangeo_fi.data.matching import at_cells_of
 from pangeo_fi.data.regrid import COMMON_GRID, regrid
 from pangeo_fi.data.units import convert
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features.annual import annual_means
-from pangeo_fi.features.fields import coords_over, describe_run, each_run, in_memory, on_grid_of, run_labels, run_sizes
+from pangeo_fi.features.fields import coords_over, describe_run, each_run, in_memory, run_labels, run_sizes
 
 Models = xr.Dataset | xr.DataArray | Mapping[str, xr.Dataset] | Sequence[xr.Dataset]
 Grid = tuple[int, int] | Mapping[str, xr.DataArray] | None
-
-MODEL = re.compile(r"source_id|model(_id)?|source|gcm")
-MEMBER = re.compile(r"member(_id)?|variant_label|realization|ensemble(_member)?|ens|number")
-EXPERIMENT = re.compile(r"experiment(_id)?|scenario|scen|activity_id|ssp|rcp")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,16 +39,16 @@ class Pool:
         # Where `run` has other coordinates, its own only joins them.
         return [{k: v for k, v in own.items() if k != "run" or not any(map(_is_label, own))} for own in labels]
 
-    def names(self, *without: re.Pattern[str]) -> np.ndarray:
+    def names(self, *without: Sequence[str]) -> np.ndarray:
         """Each run's labels as one text, but for those of some kinds."""
-        keys = [key for key in self.labels[0] if not any(kind.fullmatch(key) for kind in without)]
+        keys = [key for key in self.labels[0] if not any(key in kind for kind in without)]
         keys = [key for key in keys if key in self.runs.dims or _is_label(key)]
         return np.array([".".join(str(own[key]) for key in keys) for own in self.labels])
 
     @property
     def models(self) -> np.ndarray:
         """The model of each run. Runs that do not name one are told apart by all but member and experiment."""
-        key = next((key for key in self.labels[0] if MODEL.fullmatch(key)), None)
+        key = next((key for key in self.labels[0] if key in MODEL), None)
         return np.array([str(own[key]) for own in self.labels]) if key else self.names(MEMBER, EXPERIMENT)
 
     def describe(self, name: str, runs: Sequence[int] | np.ndarray) -> str:
@@ -66,7 +63,7 @@ class Pool:
 
 
 def _is_label(key: str) -> bool:
-    return any(kind.fullmatch(key) for kind in (MODEL, MEMBER, EXPERIMENT))
+    return key in (*MODEL, *MEMBER, *EXPERIMENT)
 
 
 def pool(data: Models, variables: Sequence[str] | None, grid: Grid) -> Pool:
@@ -103,7 +100,7 @@ def _named(key: Hashable, ds: xr.Dataset | xr.DataArray, keyed: bool) -> xr.Data
         "member_id": (MEMBER, ds.attrs.get("variant_label")),
     }
     for name, (kind, label) in found.items():
-        if label is not None and not any(kind.fullmatch(str(own)) for own in (*ds.coords, *ds.dims)):
+        if label is not None and not any(own in kind for own in (*ds.coords, *ds.dims)):
             ds = ds.assign_coords({name: str(label)})
     return ds.expand_dims([name for name, coord in ds.coords.items() if _is_label(str(name)) and not coord.ndim])
 
@@ -157,14 +154,14 @@ def _placed(field: xr.DataArray, grid: tuple[int, int] | xr.DataArray | None) ->
     if isinstance(grid, xr.DataArray):
         field = convert(field, grid.attrs.get("units"))
         if _same_grid(field, grid) or "region" in grid.dims:
-            return on_grid_of(grid.rename("the network"), field, str(field.name)).transpose(..., *grid.dims)
+            return at_cells_of(grid.rename("the network"), field, str(field.name)).transpose(..., *grid.dims)
         return regrid(field, grid).transpose(..., *grid.dims)
     return regrid(field, grid) if grid and set(space_dims(field)) - {"region"} else field
 
 
 def _same_grid(field: xr.DataArray, other: xr.DataArray) -> bool:
     try:
-        on_grid_of(other, field, "")
+        at_cells_of(other, field, "")
     except InputError:
         return False
     return set(space_dims(field)) == set(space_dims(other))
@@ -189,7 +186,7 @@ def _joined(pools: list[Pool], name: str) -> xr.DataArray:
     first, years = fields[0], np.unique(np.concatenate([field["year"].values for field in fields]))
     units = next((field.attrs["units"] for field in fields if field.attrs.get("units")), None)
     named = zip(fields, (part.describe(name, [0]) for part in pools), strict=True)
-    alike = [on_grid_of(first, convert(field, units, what), what).reindex(year=years) for field, what in named]
+    alike = [at_cells_of(first, convert(field, units, what), what).reindex(year=years) for field, what in named]
     values = xr.Variable.concat([field.variable.transpose(*first.dims) for field in alike], "run").data
     attrs = alike[0].attrs | provenance.joined(fields) | ({"units": units} if units else {})
     return xr.DataArray(values, alike[0].coords, first.dims, first.name, attrs)

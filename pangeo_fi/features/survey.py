@@ -13,11 +13,12 @@ from dask.system import CPU_COUNT
 
 from pangeo_fi.cluster.memory import capacity
 from pangeo_fi.cluster.tasks import active_client, stream, waiting_for
+from pangeo_fi.data.labels import EXPERIMENT
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.consistency import Measures, Typical, require_same_cells, require_same_scale, require_same_zero
 from pangeo_fi.features.eofs import project
 from pangeo_fi.features.fields import precision
-from pangeo_fi.features.pool import EXPERIMENT, Pool
+from pangeo_fi.features.pool import Pool
 
 _BLOCK_BYTES = 2**25
 _COPY_BYTES = 2**28

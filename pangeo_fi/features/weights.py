@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.data.grid import cell_area, space_dims
+from pangeo_fi.data.matching import at_cells_of
 from pangeo_fi.errors import InputError
-from pangeo_fi.features.fields import on_grid_of
 
 Weights = Literal["area"] | xr.DataArray | None
 
@@ -39,7 +39,7 @@ def over_space(field: xr.DataArray, other: xr.DataArray, what: str) -> np.ndarra
         raise InputError(
             f"{what} has the dimension {extra[0]!r}, but the cells of {field.name or 'the field'} span {space}."
         )
-    return compact(on_grid_of(field, other, what).variable.set_dims(space).values)
+    return compact(at_cells_of(field, other, what).variable.set_dims(space).values)
 
 
 def compact(values: np.ndarray) -> np.ndarray:

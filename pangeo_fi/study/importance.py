@@ -17,7 +17,7 @@ from pangeo_fi.analyses.pathway import networks
 from pangeo_fi.analyses.series import Source
 from pangeo_fi.analyses.statements import statements
 from pangeo_fi.data.grid import run_dims
-from pangeo_fi.data.members import MEMBER_NAMES
+from pangeo_fi.data.labels import MEMBER
 from pangeo_fi.errors import InputError
 from pangeo_fi.features import regions
 from pangeo_fi.features.weights import cell_weights
@@ -63,7 +63,7 @@ class ImportanceEntry(Importance, NetworkEntry):
 
     def on_counterfactual(self, fields: xr.Dataset) -> Self:
         """The same analysis without maps and, for a single run, without members to hold out."""
-        alone = self.folds == "member" and all(fields.sizes.get(dim, 1) == 1 for dim in MEMBER_NAMES)
+        alone = self.folds == "member" and all(fields.sizes.get(dim, 1) == 1 for dim in MEMBER)
         return self.replace(maps=False, folds=None if alone else self.folds)
 
     def compute(self, work: Work) -> dict[str, xr.Dataset]:
