@@ -64,16 +64,21 @@ def isolated(function: Callable[..., Any], *args: Any, repeats: int = 3) -> Meas
 def _watched(function: Callable[..., Any], args: tuple[Any, ...], repeats: int) -> Measure:
     process, done, peak = psutil.Process(), threading.Event(), 0
 
-    def watch() -> None:
+    def look() -> None:
         nonlocal peak
+        family = [process, *process.children(recursive=True)]
+        memory = (member.as_dict(["memory_info"])["memory_info"] for member in family if member.is_running())
+        peak = max(peak, sum(used.rss for used in memory if used))
+
+    def watch() -> None:
         while not done.wait(0.05):
-            family = [process, *process.children(recursive=True)]
-            memory = (member.as_dict(["memory_info"])["memory_info"] for member in family if member.is_running())
-            peak = max(peak, sum(used.rss for used in memory if used))
+            look()
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        return timed(lambda: function(*args), repeats)._replace(peak_mb=peak / 1e6)
+        measure = timed(lambda: function(*args), repeats)
+        look()
+        return measure._replace(peak_mb=peak / 1e6)
     finally:
         done.set()
 

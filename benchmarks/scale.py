@@ -1,7 +1,6 @@
 """How stZFI scales: past the workers' memory, with each dimension, with workers, and on paper up to 100 TB.
 
 The archives are simulated and on local disk. The table for docs/sizing.md goes to standard error at the end.
-It stops at 10 TB, and `PLAN_100_TB=1` adds 100 TB, which takes minutes and about 8 GB.
 """
 
 import contextlib
@@ -109,10 +108,14 @@ def _analyse(path: str, workers: int, memory: float) -> Outcome:
         return Outcome(seconds, client.cluster.scheduler.n_tasks - tasks, restarts, working, scheduling)
 
 
-def analyse(path: str, workers: int = 2, memory: float = 2 * WORKER_MEMORY) -> Measure:
-    """The time from opening the store to the result, and the peak memory of the client and the workers together."""
-    measure = isolated(_analyse, path, workers, memory, repeats=1)
-    return measure._replace(seconds=measure.value.seconds)
+def analyse(path: str, workers: int = 2, memory: float = 2 * WORKER_MEMORY, repeats: int = 3) -> Measure:
+    """The time from opening the store to the result, and the peak memory of the client and the workers together.
+
+    Of several tries, each on a new cluster, it is the one with the median time.
+    """
+    tries = (isolated(_analyse, path, workers, memory, repeats=1) for _ in range(1 if QUICK else repeats))
+    measures = sorted((one._replace(seconds=one.value.seconds) for one in tries), key=lambda one: one.seconds)
+    return measures[len(measures) // 2]
 
 
 def _plan(path: str) -> None:
@@ -140,9 +143,6 @@ def growth(base: Archive) -> Iterator[Row]:
             large = analyse(path)
             note = f"{large.value.restarts} restarts"
             yield Row(f"stZFI, {base}, 2 × 1 GB workers", small, f"10× the {name}", large, "at most 12×", note)
-            if name == "times":  # whose runs 1 GB workers cannot hold, and so read again for each pass
-                roomy = analyse(path, memory=8 * WORKER_MEMORY)
-                yield Row(f"stZFI, {base}, 2 × 1 GB workers", small, "10× the times, 2 × 4 GB", roomy, "at most 12×")
             if name == "members":
                 yield Row(f"stZFI, {archive}, 2 workers", large, "1 worker", analyse(path, 1), "at least 1.7×")
 
@@ -169,7 +169,7 @@ def sizing(measured: Archive, outcome: Outcome, plans: dict[Archive, Measure]) -
 def run() -> Iterator[Row]:
     big = Archive(2, 120, 24, 48) if QUICK else Archive(38, 600, 192, 288)
     with stored(big) as path:
-        streamed = analyse(path, memory=WORKER_MEMORY)
+        streamed = analyse(path, memory=WORKER_MEMORY, repeats=1)
     note = f"{big.nbytes / (2 * WORKER_MEMORY):.1f}× their memory, {streamed.value.restarts} restarts"
     yield Row(f"stZFI, {big.nbytes / 1e9:.1f} GB on 2 × 500 MB workers", streamed, goal="10×, no restart", note=note)
 
@@ -177,7 +177,7 @@ def run() -> Iterator[Row]:
 
     one = Archive(1, 1980, 721, 1440, chunk_bytes=100e6)
     plans = {}
-    for terabytes in (0.1,) if QUICK else (1, 10, 100) if os.environ.get("PLAN_100_TB") else (1, 10):
+    for terabytes in (0.1,) if QUICK else (1, 10, 100):
         archive = one._replace(members=round(terabytes * 1e12 / one.nbytes))
         plans[archive] = plan(archive)
         yield Row(f"Planning {terabytes} TB: {archive}", plans[archive], note=f"{archive.chunk_count:,} chunks")
