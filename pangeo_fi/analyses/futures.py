@@ -11,7 +11,7 @@ from pangeo_fi.models import zeroing
 from pangeo_fi.models.methods import Replay
 from pangeo_fi.models.zeroing import Problem
 
-_SECONDS = 0.1  # of work in a future, as far as there is that much
+_SECONDS = 0.25  # of work in a future, as far as there is that much
 
 
 def replays_of(problem: Problem, replays: Sequence[Replay], surrogates: int) -> tuple[np.ndarray, np.ndarray]:
@@ -21,7 +21,7 @@ def replays_of(problem: Problem, replays: Sequence[Replay], surrogates: int) -> 
     """
     rows, features = problem.rows, problem.features
     count, units, _ = problem.network.reservoirs.u.shape
-    step_seconds = len(rows) * count * units * (5e-9 + 5e-11 * units)  # a tanh and a row of W, roughly
+    step_seconds = len(rows) * count * units * (3e-9 + 3e-11 * units)  # a tanh and a row of W, roughly
     replay_seconds = problem.block * step_seconds
 
     groups = _cut(range(1, len(replays)), max(len(features), len(replays) * replay_seconds / _SECONDS))
@@ -31,7 +31,7 @@ def replays_of(problem: Problem, replays: Sequence[Replay], surrogates: int) -> 
     sources = {
         feature.source: [k for k, f in enumerate(features) if f.source == feature.source] for feature in features
     }
-    each = len(replays) if problem.method == "shapley" else len(replays) / len(sources)
+    each = len(replays) if problem.method == "shapley" else (len(replays) - 1) / len(sources)
     null_seconds = surrogates * (each * replay_seconds + (1 + len(problem.folds)) * step_seconds)
     null = [
         (source, numbers) for source in sources for numbers in _cut(range(surrogates), max(null_seconds / _SECONDS, 2))

@@ -39,7 +39,7 @@ class Scores(NamedTuple):
 
     def error(self, extra: int = 0) -> Error:
         """From the `RegionSums` at that position among the extras."""
-        return Error(*(self.extras[extra].variables[name].values for name in Error._fields)).scaled(self.root)
+        return Error._make([*(self.extras[extra].variables[name].values for name in Error._fields[:-1]), self.root])
 
 
 Series = dict[str, Scores]

@@ -64,11 +64,12 @@ class RegionSums(NamedTuple):
                     gram[region] = value
                 else:
                     holes[tiles.rows(band).start + time[0], region] = value
+        table[..., :-2] *= factor
         where, both = np.array(list(holes), int).reshape(-1, 2), np.outer(factor, factor)
         result = {
             "weight": (("time", "region"), table[..., -2]),
             "square": (("time", "region"), table[..., -1]),
-            "cross": (("time", "region", "term"), table[..., :-2] * factor),
+            "cross": (("time", "region", "term"), table[..., :-2]),
             "gram": (("region", "term", "other_term"), gram * both),
             "hole_time": ("hole", where[:, 0]),
             "hole_region": ("hole", where[:, 1]),

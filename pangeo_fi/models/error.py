@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_VALUES = 2**17  # in the products of one stretch of times
+
 
 class Error(NamedTuple):
     """Sums over the cells of each region. See `features.region_sums`, whose last term is a constant."""
@@ -15,9 +17,17 @@ class Error(NamedTuple):
     hole_time: np.ndarray
     hole_region: np.ndarray
     hole_gram: np.ndarray
+    unit: float
+    """What the scores of a forecast have been divided by."""
 
     def rmse(self, forecast: np.ndarray, start: int) -> np.ndarray:
         """Over (time, region), for a forecast of the first modes at the times from `start` on."""
+        step = max(_VALUES // self.cross[0].size, 16)
+        return np.concatenate(
+            [self._rmse(self.unit * forecast[at : at + step], start + at) for at in range(0, len(forecast), step)]
+        )
+
+    def _rmse(self, forecast: np.ndarray, start: int) -> np.ndarray:
         times, modes = forecast.shape
         rows, holes = slice(start, start + times), (self.hole_time >= start) & (self.hole_time < start + times)
         linear = (forecast @ self.gram[:, :modes, :modes].reshape(-1, modes).T).reshape(times, -1, modes)
@@ -39,7 +49,7 @@ class Error(NamedTuple):
         rows = slice(start, start + len(forecast))
         loadings = np.repeat(self.gram[None, :, -1, : forecast.shape[1]], len(self.weight), 0)
         loadings[self.hole_time, self.hole_region] -= self.hole_gram[:, -1, : forecast.shape[1]]
-        forecast_total = np.vecdot(loadings[rows], forecast[:, None])
+        forecast_total = np.vecdot(loadings[rows], self.unit * forecast[:, None])
         return self._per_weight(forecast_total, rows), self._per_weight(self.cross[rows, :, -1], rows)
 
     def union(self, count: int) -> "Error":
@@ -49,13 +59,7 @@ class Error(NamedTuple):
         holes = np.zeros((len(times), *self.gram.shape[1:]))
         np.add.at(holes, which, self.hole_gram[inside])
         weight, square, cross = (part[:, :count].sum(1, keepdims=True) for part in self[:3])
-        return Error(weight, square, cross, self.gram[:count].sum(0, keepdims=True), times, 0 * times, holes)
-
-    def scaled(self, factor: float) -> "Error":
-        """For scores that have been divided by `factor`."""
-        terms = np.append(np.full(self.cross.shape[-1] - 1, factor), 1)
-        both = np.outer(terms, terms)
-        return self._replace(cross=self.cross * terms, gram=self.gram * both, hole_gram=self.hole_gram * both)
+        return Error(weight, square, cross, self.gram[:count].sum(0, keepdims=True), times, 0 * times, holes, self.unit)
 
     def _per_weight(self, total: np.ndarray, rows: slice) -> np.ndarray:
         return total / np.where(self.weight[rows] > 0, self.weight[rows], np.nan)
