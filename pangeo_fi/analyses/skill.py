@@ -8,13 +8,14 @@ import xarray as xr
 
 from pangeo_fi.analyses.esn import ESN, require_length
 from pangeo_fi.analyses.importance import SKILL
-from pangeo_fi.analyses.members import member_dim, replicate_rmse
+from pangeo_fi.analyses.members import member_dim
 from pangeo_fi.analyses.series import Series, Source, bases_of, fitted, inputs_of
 from pangeo_fi.data.labels import MEMBER
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.eofs import over_runs
 from pangeo_fi.features.fields import Run, stack
 from pangeo_fi.features.reductions import Reductions
+from pangeo_fi.features.replicates import replicate_rmse
 from pangeo_fi.features.weights import Weights
 
 _NAMES = SKILL | {
@@ -76,7 +77,7 @@ def _split(source: Source, count: int, weights: Weights) -> xr.Dataset:
 
     result = stack(over_runs(one, source.sizes, f"Skill for {source.esn.target}"), source.sizes)
     for dim in (dim for dim in MEMBER if source.target.sizes.get(dim, 0) > 1):
-        pairs = replicate_rmse(source.target, dim, weights)[..., source.esn.first :]
+        pairs = _replicates(source, dim, weights)
         result["rmse_replicate"] = xr.DataArray(pairs).mean("train").rename(test=dim)
     return result
 
@@ -106,9 +107,16 @@ def hold_out(z: xr.Dataset | Reductions, esn: ESN, weights: Weights = "area") ->
     result = stack(over_runs(one, sizes, f"Hold-out for {esn.target}"), sizes)
     result = result.isel({dim: 0}).assign(rmse=result["rmse"].rename({dim: "train"}))
     result["rmse"] = result["rmse"].where(xr.Variable(("train", "test"), ~np.eye(members, dtype=bool)))
-    result["rmse_replicate"] = replicate_rmse(source.target, dim, weights)[..., esn.first :]
+    result["rmse_replicate"] = _replicates(source, dim, weights)
     labels = source.z[dim].values
     return source.labelled(result.assign_coords(train=labels, test=labels), esn.first, _NAMES, weights=weights)
+
+
+def _replicates(source: Source, dim: str, weights: Weights) -> xr.Variable:
+    target = source.esn.target
+    return replicate_rmse(source.fields[target], dim, source.reductions.weights(target, weights))[
+        ..., source.esn.first :
+    ]
 
 
 def _skill(esn: ESN, train: Series) -> Callable[[Series], xr.Dataset]:

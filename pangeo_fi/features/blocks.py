@@ -69,7 +69,7 @@ def views(graph: Graph, values: np.ndarray, chunks: Chunks) -> dsa.Array:
     return graph.array(by_block(boxes.shape, lambda at: graph.constant(values[boxes[at]])), chunks, values.dtype)
 
 
-def boxes_of(chunks: Chunks) -> np.ndarray:
+def boxes_of(chunks: Chunks) -> Any:
     """The slices that each block covers."""
     edges = [[0, *itertools.accumulate(lengths)] for lengths in chunks]
     return by_block(

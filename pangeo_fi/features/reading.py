@@ -28,6 +28,7 @@ from pangeo_fi.features.blocks import (
     graph_here,
     row_bytes,
     strips,
+    views,
     widened,
 )
 from pangeo_fi.features.fields import Run, in_memory, precision, time_dim
@@ -51,18 +52,17 @@ class Field:
     def __init__(self, da: xr.DataArray) -> None:
         self.da, self.runs, self.time, self.space = da, run_dims(da), time_dim(da), space_dims(da)
         self._shape = tuple(da.sizes[dim] for dim in self.runs)
-        self._lock, self.source = threading.Lock(), functools.cache(self._make_source)
+        self._lock = threading.Lock()
+        self._sources: dict[bool, Any] = {}
 
     def reduce(self, run: Run | None, function: Callable[..., R], *args: Any) -> R:
         """``function(tiles, *args)`` on one run or, if `run` is None, on all runs as one matrix."""
         runs = list(np.ndindex(self._shape)) if run is None else [tuple(run[dim] for dim in self.runs)]
         if in_memory(self.da):
-            values = self.da.variable.transpose(self.time, *self.runs, *self.space).values
-            graph = graph_here(values.nbytes)
-            return function(Tiles.in_memory(graph, [values[:, *at] for at in runs], memory_budget()), *args)
+            views_of_runs = [self._values[:, *at] for at in runs]
+            return function(Tiles.in_memory(graph_here(self.da.nbytes), views_of_runs, memory_budget()), *args)
 
-        with self._lock:
-            lazy, tasks, recipe = self.source(len(runs) == 1)
+        lazy, tasks, recipe = self.source(raw=len(runs) == 1)
         graph, job = Graph(tasks), _Job(function, args, recipe, memory_budget())
         array = _rows_of(graph, lazy, runs)
         nbytes = array.size * np.dtype(precision(array.dtype)).itemsize
@@ -73,6 +73,36 @@ class Field:
             if not fits:
                 return _streamed(graph, array, job)
             return _on_the_cluster(graph, array, job) if graph.client else _here(graph, array, job)
+
+    def side_by_side(self, runs: Sequence[Run]) -> tuple[Graph, list[dsa.Array]]:
+        """Some runs as arrays of one graph over (time, *space), which holds their climatologies and nothing else."""
+        positions = [tuple(run[dim] for dim in self.runs) for run in runs]
+        if in_memory(self.da):
+            graph, first = graph_here(self.da.nbytes), self._values[:, *positions[0]]
+            chunks = dsa.core.normalize_chunks(("auto", *first.shape[1:]), first.shape, self.block_bytes, first.dtype)
+            return graph, [views(graph, self._values[:, *at], chunks) for at in positions]
+        lazy, tasks, recipe = self.source(raw=True)
+        graph = Graph(tasks)
+        return graph, _climatologies_held(graph, [_rows_of(graph, lazy, [at]) for at in positions], recipe)
+
+    @property
+    def block_bytes(self) -> int:
+        """Of the largest block of one run."""
+        if in_memory(self.da):
+            return min(self.da.nbytes // math.prod(self._shape), STRIP_BYTES)
+        lazy = self.source(raw=True)[0]
+        return int(lazy.chunksize[0] * row_bytes(lazy) // math.prod(lazy.chunksize[1 : 1 + len(self.runs)]))
+
+    @property
+    def _values(self) -> Any:
+        return self.da.variable.transpose(self.time, *self.runs, *self.space).values
+
+    def source(self, raw: bool) -> tuple[dsa.Array, dict[Any, Any], Recipe | None]:
+        """The lazy field and its tasks. With `raw`, what anomalies are made from and how, where that is known."""
+        with self._lock:
+            if raw not in self._sources:
+                self._sources[raw] = self._make_source(raw)
+            return self._sources[raw]
 
     def _make_source(self, raw: bool) -> tuple[dsa.Array, dict[Any, Any], Recipe | None]:
         order = (*self.runs, *self.space)
@@ -135,9 +165,13 @@ def _on_the_cluster(graph: Graph, array: dsa.Array, job: _Job) -> Any:
 
 
 def _streamed(graph: Graph, array: dsa.Array, job: _Job) -> Any:
-    """Only the climatology is held."""
-    if job.recipe:
-        array = job.recipe.array(graph, array, job.budget)
-    keys = graph.needs(refs_of(array).flat)
-    graph.compute([], hold=[TaskRef(key) for key in keys if isinstance(key, tuple) and key[0].startswith(f"{SCALES}-")])
+    (array,) = _climatologies_held(graph, [array], job.recipe)
     return job.function(Tiles.of(graph, array, job.budget, held=False).reading_for_themselves(), *job.args)
+
+
+def _climatologies_held(graph: Graph, runs: list[dsa.Array], recipe: Recipe | None) -> list[dsa.Array]:
+    """The runs as anomalies, any block of which then costs one read."""
+    runs = [recipe.array(graph, run, memory_budget()) for run in runs] if recipe else runs
+    keys = graph.needs(ref for run in runs for ref in refs_of(run).flat)
+    graph.compute([], hold=[TaskRef(key) for key in keys if isinstance(key, tuple) and key[0].startswith(f"{SCALES}-")])
+    return runs
