@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.analyses.esn import ESN, draw, from_text, require_length
+from pangeo_fi.analyses.forecast_fields import forecast_fields
 from pangeo_fi.analyses.series import Source, fitted, inputs_of
 from pangeo_fi.data import times
 from pangeo_fi.data.matching import at_cells_of
@@ -15,8 +16,6 @@ from pangeo_fi.features.eofs import over_runs
 from pangeo_fi.features.fields import Run, coords_over, stack
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.models.readout import Network, Scale
-
-_BLOCK_VALUES = 2**22
 
 
 def fit(z: xr.Dataset | Reductions, esn: ESN, reservoir: xr.Dataset | None = None) -> xr.Dataset:
@@ -99,28 +98,9 @@ def forecast(model: xr.Dataset, z: xr.Dataset | Reductions) -> xr.Dataset:
 
     scores = stack(over_runs(one, source.sizes, f"Forecasts of {esn.target}"), source.sizes)["scores"].variable
     k = names.index(esn.target)
-    loadings = model[f"loadings_{k}"].rename({f"mode_{k}": "mode"})
-    space = [dim for dim in loadings.dims if dim not in (*fits, "mode")]
-    loadings = loadings * np.sqrt(loadings.isel(mode=0, drop=True).count(space))
-    steps = max(_BLOCK_VALUES // (scores.sizes["reservoir"] * int(np.prod([loadings.sizes[dim] for dim in space]))), 1)
-    each = dict.fromkeys(source.sizes, 1)
-    fields = xr.dot(
-        xr.DataArray(scores).chunk(each | {"time": steps}),
-        loadings.chunk(dict.fromkeys(fits, 1)),
-        dim="mode",
-        optimize=True,
-    ).transpose(*source.sizes, "reservoir", "time", *space)
-    attrs = model["V"].attrs
-    result = xr.Dataset(
-        {
-            "forecast": fields.mean("reservoir", skipna=False).assign_attrs(
-                attrs, long_name=f"forecast of {esn.target}"
-            ),
-            "spread": fields.std("reservoir", skipna=False, ddof=min(scores.sizes["reservoir"] - 1, 1)).assign_attrs(
-                attrs, long_name="standard deviation over the reservoirs"
-            ),
-        }
-    )
+    result = forecast_fields(scores, model[f"loadings_{k}"].rename({f"mode_{k}": "mode"}), fits)
+    result["forecast"].attrs = model["V"].attrs | {"long_name": f"forecast of {esn.target}"}
+    result["spread"].attrs = model["V"].attrs | {"long_name": "standard deviation over the reservoirs"}
     stamps = _extended(source.time, esn.lead)[esn.first :]
     return (
         result.assign_coords(coords_over(source.z, source.sizes)).assign_coords(time=stamps).assign_attrs(model.attrs)

@@ -10,7 +10,7 @@ import dask.array
 import xarray as xr
 import zarr
 
-from pangeo_fi.cluster.tasks import active_client, stream, waiting_for
+from pangeo_fi.cluster.tasks import active_client, sending_on_purpose, stream, waiting_for
 from pangeo_fi.data.stores import zarr_store
 from pangeo_fi.errors import StoreError
 from pangeo_fi.study.folder import Folder
@@ -98,7 +98,8 @@ def _storable(ds: xr.Dataset) -> xr.Dataset:
 def _write_from_workers(folder: Folder, arrays: dict[str, dask.array.Array]) -> None:
     store = zarr_store(folder.url, folder.storage_options)
     targets: Any = [zarr.open_array(store, path=path).with_config({"write_empty_chunks": True}) for path in arrays]
-    waiting_for(active_client(), dask.array.store, list(arrays.values()), targets, lock=False)
+    with sending_on_purpose():
+        waiting_for(active_client(), dask.array.store, list(arrays.values()), targets, lock=False)
     for path, array in arrays.items():
         if len(folder.sizes(f"{path}/c")) < array.npartitions:
             raise StoreError(
