@@ -121,7 +121,7 @@ def analyse(path: str, workers: int = 2, memory: float = 2 * WORKER_MEMORY, repe
 def _plan(path: str) -> None:
     anomalies = pfi.anomalies(pfi.open_fields(path))
     for name in VARIABLES:
-        Field(anomalies[name]).source(True)
+        Field(anomalies[name]).source(raw=True)
 
 
 def plan(archive: Archive) -> Measure:

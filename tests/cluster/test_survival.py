@@ -19,7 +19,7 @@ import pangeo_fi as pfi
 from tests.servers import HOST, wait_until
 
 ESN = {"target": "b", "inputs": ["a", "b"], "modes": 3, "hidden": 10, "reservoirs": 2}
-BUDGETS = {"whole runs": "1 GB", "runs in tiles": "1 MB"}
+BUDGETS = {"whole runs": "1 GB", "runs held in strips": "1 MB", "runs read again": "0.6 MB"}
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +81,8 @@ def test_losing_a_worker_in_any_stage_changes_nothing(cluster, tmp_path, budget)
             calm = analyse(fields)
         stages = sorted({key_split(task["key"]) for task in tasks.data})
         assert len(stages) >= 3
+        if budget != "1 GB":  # the networks do the same whatever the budget
+            stages = [stage for stage in stages if stage not in ("shared", "zeroing")]
         for number, stage in enumerate(stages):
             wait_until_whole(cluster)
             cluster.register_plugin(killer(stage, mark := tmp_path / str(number)))
@@ -111,7 +113,7 @@ def metered(address):
             server.shutdown()
 
 
-@pytest.mark.parametrize("budget", ["1 GB", "8 MB"], ids=BUDGETS)
+@pytest.mark.parametrize("budget", ["1 GB", "12 MB", "8 MB"], ids=BUDGETS)
 def test_no_field_passes_through_the_client(cluster, tmp_path, budget):
     fields, client_process = store(tmp_path / "fields.zarr", 240, 24, 432), os.getpid()
 

@@ -7,7 +7,10 @@ import json
 import multiprocessing
 import os
 import random
+import shutil
 import signal
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -153,6 +156,26 @@ def test_a_full_disk_is_named_and_the_next_run_goes_on(folder, clean, share, mon
     assert result.exit_code == 1
     assert "No space left on device" in result.stderr
     assert not assert_recovers(study, output, clean[0], monkeypatch)[0]
+
+
+@pytest.mark.parametrize("share", [0.01, 0.1, 0.3, 0.6, 0.9])
+def test_a_real_file_system_that_fills_is_named_and_the_next_run_goes_on(folder, clean, share, tmp_path, monkeypatch):
+    """The disk is a small tmpfs that only this run can see. What it left is copied out before the disk goes."""
+    alone = ["unshare", "--mount", "--map-root-user", "sh", "-c"]
+    disk, left = tmp_path / "disk", tmp_path / "left"
+    disk.mkdir()
+    mount = 'mount -t tmpfs -o size="$1" none "$0"'
+    if not shutil.which("unshare") or subprocess.run([*alone, mount, disk, "4k"], capture_output=True).returncode:
+        pytest.skip("this user cannot mount a file system")
+    pages = sum(-(-size // 4096) for size in Folder(folder / "clean.zarr").sizes().values())
+    study = study_for(folder, disk / "out.zarr")
+    script = f'{mount} && "$2" -m pangeo_fi run "$3"; code=$?; cp -a "$0" "$4"; exit $code'
+    words = [disk, f"{4 * int(1 + share * pages)}k", sys.executable, study, left]
+    result = subprocess.run([*alone, script, *words], capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert "No space left on device" in result.stderr
+    left.replace(disk)
+    assert not assert_recovers(study, disk / "out.zarr", clean[0], monkeypatch)[0]
 
 
 @pytest.mark.parametrize("place", ["disk", "s3"])
