@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -20,6 +21,9 @@ from pangeo_fi.cluster.tasks import active_client, call, sending_on_purpose, thr
 
 _FAN_IN = 2  # a sum holds all its parts at once, and each may be tens of maps
 _PIECES = 32  # that a block may be cut in, before a rechunk goes in stages and moves everything twice
+
+BUILDING = threading.RLock()
+"""Held while the tasks of a whole array are built, which may build those of the arrays behind it."""
 
 
 class Graph:
@@ -135,8 +139,9 @@ class Graph:
 
 
 def tasks_of(array: dsa.Array) -> dict[Any, Any]:
-    """The optimized graph of an array, by key."""
-    return dict(array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__()))
+    """The optimized graph of an array, by key. Only with fusing on does dask give every node as a task object."""
+    with BUILDING, dask.config.set({"optimization.fuse.active": True}):
+        return dict(array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__()))
 
 
 def refs_of(array: dsa.Array) -> np.ndarray:

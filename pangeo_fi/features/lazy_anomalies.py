@@ -5,7 +5,6 @@ the anomalies where the run is held. Then the tasks for the whole archive are ne
 """
 
 import functools
-import threading
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -14,7 +13,7 @@ import numpy as np
 import xarray as xr
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 
-from pangeo_fi.cluster.graph import Graph, tasks_of
+from pangeo_fi.cluster.graph import BUILDING, Graph, tasks_of
 from pangeo_fi.cluster.memory import memory_budget
 from pangeo_fi.features.anomaly_graph import Recipe, like
 from pangeo_fi.features.fields import precision
@@ -34,13 +33,12 @@ class _Anomalies(MaterializedLayer):
         Layer.__init__(self)
         self.source, self.baseline, self.runs = source, baseline, runs
         self.name, self.budget = f"remove-{uuid4().hex}", memory_budget()
-        self._lock = threading.Lock()
         self.label: tuple[Any, ...] = ()
         """The dask name and the dimensions of the variable that this layer was made for, then the order of `source`."""
 
     @property
     def mapping(self) -> dict[Any, Any]:  # type: ignore[override]
-        with self._lock:
+        with BUILDING:
             return self._tasks
 
     @functools.cached_property

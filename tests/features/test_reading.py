@@ -122,3 +122,9 @@ def test_runs_take_turns_at_the_memory():
             threading.Thread(target=second).start()
             assert not entered.wait(0.2)
         assert entered.wait(10)
+
+
+def test_dask_may_be_set_not_to_fuse():
+    with dask.config.set({"optimization.fuse.active": False}):
+        lazy = pfi.eofs(pfi.anomalies(RAW.chunk(time=12, lon=4).mean("lon")), 2)
+    xr.testing.assert_allclose(lazy, pfi.eofs(pfi.anomalies(RAW.mean("lon")), 2), atol=1e-9)
