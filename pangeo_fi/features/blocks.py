@@ -29,6 +29,8 @@ def blocks(field: xr.DataArray, order: Sequence[str]) -> dsa.Array:
         values = field.variable.set_dims(dims).values
         return dsa.from_array(values, cached_strips(values), name=False)
     lazy = (field if field.chunks else field.chunk("auto")).variable.set_dims(dims).data
+    if any(0 in lengths for lengths in lazy.chunks):  # as a selection may leave
+        lazy = lazy.rechunk([tuple(filter(None, lengths)) or (0,) for lengths in lazy.chunks], method="tasks")
     steps = min(_BLOCK_BYTES, memory_budget() // 8) // row_bytes(lazy)
     if lazy.chunksize[0] == 1 and steps < 24:  # large single times stay single, and their seasons go separately
         return lazy

@@ -128,3 +128,10 @@ def test_dask_may_be_set_not_to_fuse():
     with dask.config.set({"optimization.fuse.active": False}):
         lazy = pfi.eofs(pfi.anomalies(RAW.chunk(time=12, lon=4).mean("lon")), 2)
     xr.testing.assert_allclose(lazy, pfi.eofs(pfi.anomalies(RAW.mean("lon")), 2), atol=1e-9)
+
+
+@pytest.mark.parametrize("budget", BUDGETS)
+def test_empty_chunks_are_passed_over(budget):
+    lazy = RAW[0].chunk(time=(0, 30, 0, 30), lat=(0, 10))
+    with dask.config.set({"pangeo-fi.memory-budget": BUDGETS[budget]}):
+        xr.testing.assert_allclose(pfi.eofs(pfi.anomalies(lazy), 2), pfi.eofs(pfi.anomalies(RAW[0]), 2), atol=1e-4)
