@@ -50,7 +50,8 @@ def draw_map(ax: Axes, field: xr.DataArray, norm: Normalize | None = None, cmap:
     ax.apply_aspect()
     coastlines(ax)
     latitude_ticks(ax)
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 3, 6, 9, 10], prune="both"))
+    room = int(np.clip(2.5 * ax.bbox.width / ax.figure.dpi, 2, 5))
+    ax.xaxis.set_major_locator(MaxNLocator(room, steps=[1, 2, 3, 6, 9, 10], prune="both", min_n_ticks=1))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _degrees((x + 180) % 360 - 180, "WE")))
     return image
 

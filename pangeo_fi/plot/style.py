@@ -28,7 +28,7 @@ AxesLike = Axes | Sequence[Any] | np.ndarray | None
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
 """The palette of Okabe and Ito, which readers with any common colour blindness can tell apart."""
-BLUE, ORANGE, GREEN, PINK, RED = COLOURS[:5]
+BLUE, ORANGE, GREEN, _, RED = COLOURS[:5]
 GREY, PALE = "#555555", "#DDDDDD"
 LONGEST_LABEL = 40
 DIVERGING = mpl.colormaps["RdBu_r"].with_extremes(bad="#BBBBBB")
