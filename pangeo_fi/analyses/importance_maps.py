@@ -5,17 +5,20 @@ import xarray as xr
 
 from pangeo_fi.features.fields import coords_over
 
+_BLOCK_VALUES = 2**23
+
 
 def importance_map(result: xr.Dataset, target: xr.DataArray, shares: np.ndarray) -> xr.Dataset:
     """Turn the `forecasts` and `loadings` in `result` into a lazy `importance_map`, in the chunks of the target."""
     space = {
         str(dim): str(dim).removeprefix("cells_") for dim in result["loadings"].dims if str(dim).startswith("cells_")
     }
-    values = (target if target.chunks else target.chunk("auto")).variable
     forecasts, loadings = result["forecasts"].variable, result["loadings"].rename(space).variable
-    forecasts, loadings = (
-        part.chunk({dim: values.chunksizes.get(dim, -1) for dim in part.dims}) for part in (forecasts, loadings)
-    )
+    one_run = {dim: 1 for dim in forecasts.dims if dim in loadings.dims and dim != "mode"}
+    steps = {} if target.chunks else {"time": max(_BLOCK_VALUES // (loadings.size // loadings.sizes["mode"]), 1)}
+    values = target.variable.chunk({dim: n for dim, n in (one_run | steps).items() if dim in target.dims})
+    sizes = one_run | dict(values.chunksizes)
+    forecasts, loadings = (part.chunk({dim: sizes.get(dim, -1) for dim in part.dims}) for part in (forecasts, loadings))
     cells = xr.apply_ufunc(
         _in_cells,
         values,
@@ -37,10 +40,17 @@ def importance_map(result: xr.Dataset, target: xr.DataArray, shares: np.ndarray)
 
 
 def _in_cells(values: np.ndarray, forecasts: np.ndarray, loadings: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    total = 0
-    for replay, share in enumerate(shares.T.astype(loadings.dtype)):
-        forecast = np.einsum(
-            "...k,...k->...", forecasts[..., replay, :].astype(loadings.dtype), loadings, optimize=True
-        )
-        total = total + np.abs(values - forecast)[..., None] * share
-    return np.asarray(total, loadings.dtype)
+    """For a block of one run. Along each of its axes, the forecasts or the loadings have length 1."""
+    shape = np.broadcast_shapes(values.shape, forecasts.shape[:-2], loadings.shape[:-1])
+    forecasts, loadings = (
+        np.array(a, loadings.dtype, ndmin=len(shape) + n) for a, n in [(forecasts, 2), (loadings, 1)]
+    )
+    paired = [axis + side for axis in range(len(shape)) for side in (0, len(shape))]
+    total = np.zeros((len(shares), *shape), loadings.dtype)
+    for replay, share in enumerate(shares.T.tolist()):
+        error = np.tensordot(forecasts[..., replay, :], loadings, (-1, -1)).transpose(paired).reshape(shape)
+        error -= values
+        np.abs(error, out=error)
+        for feature in np.flatnonzero(share):
+            total[feature] += share[feature] * error
+    return np.moveaxis(total, 0, -1)
