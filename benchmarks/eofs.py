@@ -1,12 +1,17 @@
 """Anomalies and 20 EOFs from a Zarr store, against xarray with xeofs and against only reading the store."""
 
+import contextlib
 import tempfile
+import time
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 import scipy.linalg
 import xarray as xr
+from dask.callbacks import Callback
+from dask.utils import key_split
 
 import pangeo_fi as pfi
 from benchmarks.fields import red
@@ -51,10 +56,31 @@ def read(path):
     return xr.open_zarr(path)["v"].data.map_blocks(lambda block: block[:1, :1].copy(), dtype="float32").compute().shape
 
 
-def _rows(work, field, goals=("", ""), repeats=1):
+def profile(path):
+    """The seconds that the threads spend on each kind of task, once the process is warm."""
+    ours(path)
+    seconds, started = Counter(), {}
+
+    def start(key, *_):
+        started[key] = time.perf_counter()
+
+    def end(key, *_):
+        seconds[key_split(key)] += time.perf_counter() - started[key]
+
+    with Callback(pretask=start, posttask=end):
+        ours(path)
+    return ", ".join(f"{name} {spent:.2f} s" for name, spent in seconds.most_common(8))
+
+
+@contextlib.contextmanager
+def _stored(field):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        path = f"{folder}/v.zarr"
-        field.to_dataset(name="v").to_zarr(path)
+        field.to_dataset(name="v").to_zarr(f"{folder}/v.zarr")
+        yield f"{folder}/v.zarr"
+
+
+def _rows(work, field, goals=("", ""), repeats=1):
+    with _stored(field) as path:
         mine, peer, want = (
             isolated(ours, path, repeats=repeats + 2),
             isolated(theirs, path, repeats=repeats),
@@ -71,7 +97,14 @@ def _rows(work, field, goals=("", ""), repeats=1):
         )
         if goals[0]:
             yield Row("The same", mine, "xarray and xeofs, as they come", isolated(theirs, path, False))
-            yield Row("The same", mine, "only reading", isolated(read, path), goals[1])
+            yield Row(
+                "The same",
+                mine,
+                "only reading",
+                isolated(read, path),
+                goals[1],
+                isolated(profile, path, repeats=1).value,
+            )
             yield Row("The same on 2 worker processes, their start included", isolated(ours, path, "local", repeats=1))
 
 
@@ -83,8 +116,8 @@ def run() -> Iterator[Row]:
     if not QUICK:
         yield from _rows("The same size, a flat spectrum", red(MONTHLY, (120, -1, -1), slope=0.0))
         yield from _rows("30 years of days × 48 × 96", red((10950, 48, 96), (1825, -1, -1), freq="D"))
-        yield from _rows(
-            "240 × 720 × 1440 (0.25°, read for each pass)", red((240, 720, 1440), (12, -1, -1), signals=40)
-        )
+        yield from _rows("240 × 720 × 1440 (0.25°)", red((240, 720, 1440), (12, -1, -1), signals=40))
+        with _stored(red((720, 720, 1440), (12, -1, -1), signals=40)) as path:
+            yield Row("720 × 720 × 1440 (3 GB, which is not held)", isolated(ours, path, repeats=1))
         yield from _rows("600 × 48,602 `ncol`", red((600, 48602), (120, -1)))
         yield from _rows("120 × 24 × 48", red((120, 24, 48)), repeats=3)
