@@ -1,15 +1,18 @@
 """The settings of the ensemble echo state network, and the reservoirs they stand for."""
 
+import functools
 import json
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 import xarray as xr
+from dask.system import CPU_COUNT
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from pangeo_fi.cluster.process import in_task
+from pangeo_fi.cluster.tasks import stream
 from pangeo_fi.errors import InputError
 from pangeo_fi.models.reservoir import Reservoirs, input_weights, recurrent_weights
 from pangeo_fi.settings import Settings
@@ -104,7 +107,10 @@ def draw(esn: ESN, scores: int, given: xr.Dataset | None = None) -> Reservoirs:
         u = np.stack(
             [input_weights(esn.seed, r, esn.hidden, columns, esn.input_scale, esn.input_density) for r in each]
         )
-        return Reservoirs(u, np.stack([recurrent(esn, r) for r in each]), esn.lags, esn.lag_step)
+        step = 500 // esn.hidden + 1  # NumPy lets other threads run only while it works on over 500 eigenvalues
+        batches = [each[start : start + step] for start in range(0, len(each), step)]
+        w = np.concatenate(list(stream(functools.partial(_recurrent, esn), batches, CPU_COUNT)))
+        return Reservoirs(u, w, esn.lags, esn.lag_step)
     try:
         u = given["U"].transpose("reservoir", "unit", "column").values.astype(float)
         w = given["W"].transpose("reservoir", "unit", "from_unit").values.astype(float)
@@ -120,8 +126,8 @@ def draw(esn: ESN, scores: int, given: xr.Dataset | None = None) -> Reservoirs:
     return Reservoirs(u, w, esn.lags, esn.lag_step)
 
 
-def recurrent(esn: ESN, reservoir: int) -> np.ndarray:
-    return recurrent_weights(esn.seed, reservoir, esn.hidden, esn.reservoir_density, esn.spectral_radius)
+def _recurrent(esn: ESN, reservoirs: range) -> np.ndarray:
+    return recurrent_weights(esn.seed, reservoirs, esn.hidden, esn.reservoir_density, esn.spectral_radius)
 
 
 def as_text(esn: ESN, **more: Any) -> str:

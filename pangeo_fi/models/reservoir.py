@@ -75,10 +75,15 @@ def input_weights(seed: int, reservoir: int, units: int, columns: int, scale: fl
     return scale * _sparse((seed, reservoir, 0), columns, units, density).T
 
 
-def recurrent_weights(seed: int, reservoir: int, units: int, density: float, radius: float) -> np.ndarray:
+def recurrent_weights(seed: int, reservoirs: range, units: int, density: float, radius: float) -> np.ndarray:
     """A draw so sparse that it has no cycle has no spectral radius to rescale, and becomes zero."""
-    found = _radius((seed, reservoir, 1), units, density) if radius else 0.0
-    return _sparse((seed, reservoir, 1), units, units, density) * (radius / found if found > 1e-9 else 0.0)
+    found = _radii(seed, reservoirs, units, density) if radius else np.zeros(len(reservoirs))
+    factor = np.divide(radius, found, out=np.zeros_like(found), where=found > 1e-9)
+    return _unscaled(seed, reservoirs, units, density) * factor[:, None, None]
+
+
+def _unscaled(seed: int, reservoirs: range, units: int, density: float) -> np.ndarray:
+    return np.stack([_sparse((seed, reservoir, 1), units, units, density) for reservoir in reservoirs])
 
 
 def _sparse(seed: tuple[int, ...], rows: int, columns: int, density: float) -> np.ndarray:
@@ -87,5 +92,5 @@ def _sparse(seed: tuple[int, ...], rows: int, columns: int, density: float) -> n
 
 
 @functools.lru_cache(4096)  # the costly part of a draw, which a search meets again and again
-def _radius(seed: tuple[int, ...], units: int, density: float) -> float:
-    return float(np.abs(np.linalg.eigvals(_sparse(seed, units, units, density))).max())
+def _radii(seed: int, reservoirs: range, units: int, density: float) -> np.ndarray:
+    return np.abs(np.linalg.eigvals(_unscaled(seed, reservoirs, units, density))).max(1)
