@@ -118,6 +118,6 @@ def run() -> Iterator[Row]:
         yield from _rows("30 years of days × 48 × 96", red((10950, 48, 96), (1825, -1, -1), freq="D"))
         yield from _rows("240 × 720 × 1440 (0.25°)", red((240, 720, 1440), (12, -1, -1), signals=40))
         with _stored(red((720, 720, 1440), (12, -1, -1), signals=40)) as path:
-            yield Row("720 × 720 × 1440 (3 GB, which is not held)", isolated(ours, path, repeats=1))
+            yield Row("720 × 720 × 1440 (3 GB, through a temporary file)", isolated(ours, path, repeats=1))
         yield from _rows("600 × 48,602 `ncol`", red((600, 48602), (120, -1)))
         yield from _rows("120 × 24 × 48", red((120, 24, 48)), repeats=3)

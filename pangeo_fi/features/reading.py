@@ -33,6 +33,7 @@ from pangeo_fi.features.blocks import (
 )
 from pangeo_fi.features.fields import Run, in_memory, precision, time_dim
 from pangeo_fi.features.lazy_anomalies import source_of
+from pangeo_fi.features.spill import spilled
 from pangeo_fi.features.tiles import Tiles
 
 R = TypeVar("R")
@@ -70,9 +71,12 @@ class Field:
         if graph.client and nbytes <= min(job.budget // 2, math.inf if many else TILE_BYTES):
             return _on_one_worker(graph, array, job, many)
         with room_for(nbytes) as fits:
-            if not fits:
-                return _streamed(graph, array, job)
-            return _on_the_cluster(graph, array, job) if graph.client else _here(graph, array, job)
+            if fits:
+                return _on_the_cluster(graph, array, job) if graph.client else _here(graph, array, job)
+        if graph.client or (column := array.shape[0] * row_bytes(array)) <= job.budget:
+            return _streamed(graph, array, job)
+        with spilled(graph, array, strips(array.chunks, math.ceil(8 * column / job.budget))) as copy:
+            return _streamed(graph, copy, job)
 
     def side_by_side(self, runs: Sequence[Run]) -> tuple[Graph, list[dsa.Array]]:
         """Some runs as arrays of one graph over (time, *space), which holds their climatologies and nothing else."""

@@ -53,6 +53,7 @@ SPECTRA = {
 }
 
 
+@pytest.mark.usefixtures("no_free_disk")
 @pytest.mark.parametrize("spectrum", SPECTRA)
 @pytest.mark.parametrize(
     ("times", "budget"),
@@ -105,8 +106,10 @@ def test_pooled_runs_share_patterns_and_go_there_and_back():
     np.testing.assert_allclose(reconstruct(e, e.scores), da)
 
 
-@pytest.mark.parametrize("chunks", [(12, -1, -1), (-1, 4, -1)])
-def test_memory_is_bounded_by_chunks(chunks):
+@pytest.mark.parametrize(("chunks", "disk"), [((12, -1, -1), True), ((12, -1, -1), False), ((-1, 4, -1), True)])
+def test_memory_is_bounded_by_chunks(chunks, disk, request):
+    if not disk:
+        request.getfixturevalue("no_free_disk")
     values = dsa.random.default_rng(0).standard_normal((960, 96, 96), chunks=chunks, dtype="float32")
     signal = dsa.arange(960, chunks=values.chunks[0], dtype="float32")[:, None, None] / 100
     tracemalloc.start()

@@ -34,10 +34,10 @@ def counted(da, folder):
     return lazy, lambda: len(marks.read_text()) / lazy.data.npartitions
 
 
-@pytest.fixture(params=["here", "cluster"])
+@pytest.fixture(params=["here", "no_free_disk", "client"])
 def _anywhere(request):
-    if request.param == "cluster":
-        request.getfixturevalue("client")
+    if request.param != "here":
+        request.getfixturevalue(request.param)
 
 
 @pytest.mark.usefixtures("_anywhere")
@@ -47,6 +47,22 @@ def test_runs_that_fit_one_at_a_time_are_read_once(tmp_path, budget):
     with dask.config.set({"pangeo-fi.memory-budget": BUDGETS[budget]}):
         pfi.eofs(pfi.anomalies(lazy), 3)
     assert reads() == 1
+
+
+def test_a_larger_run_is_read_once_into_a_file_that_leaves_no_trace(tmp_path):
+    lazy, reads = counted(RAW, tmp_path)
+    (folder := tmp_path / "scratch").mkdir()
+    with dask.config.set({"pangeo-fi.memory-budget": BUDGETS["bands"], "temporary-directory": str(folder)}):
+        pfi.eofs(pfi.anomalies(lazy), 3)
+    assert (reads(), list(folder.iterdir())) == (1, [])
+
+
+@pytest.mark.usefixtures("no_free_disk")
+def test_with_no_room_for_that_file_it_is_read_again(tmp_path):
+    lazy, reads = counted(RAW, tmp_path)
+    with dask.config.set({"pangeo-fi.memory-budget": BUDGETS["strips"]}):
+        pfi.eofs(pfi.anomalies(lazy, by=None), 3)
+    assert reads() == 1 + 2 * 3  # the climatology, then three strips for the Gram matrix and for the loadings
 
 
 @pytest.mark.usefixtures("_anywhere")
