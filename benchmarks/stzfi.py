@@ -41,7 +41,7 @@ def against_direct(work, z, hidden, goal=""):
     esn = ESN.replace(hidden=hidden)
     theirs = timed(lambda: directly(z, lambda columns: draw(esn, (columns - 1) // 4)[:2]), 1)
     miss = np.abs(pfi.stzfi(z, esn, surrogates=0).importance.values - theirs.value).max()
-    theirs = traced(lambda: directly(z, functools.partial(direct.draw, hidden=hidden, seed=next(SEEDS))), 1)
+    theirs = traced(lambda: directly(z, functools.partial(direct.draw, hidden=hidden, seed=next(SEEDS))))
     return Row(work, traced(ours(z, esn), 9), "direct NumPy", theirs, goal, f"largest difference {miss:.0e}")
 
 

@@ -35,7 +35,7 @@ proxy:
 singleuser:
   image:
     name: registry.example.org/pangeo-fi  # CHANGE, here and in dask-gateway.yaml
-    tag: "0.1.0"
+    tag: "0.1.1"
   cmd: /opt/pangeo-fi/deploy/singleuser.sh
   defaultUrl: /lab/tree/pangeo-fi/notebooks
   cpu: {guarantee: 1, limit: 4}
