@@ -75,6 +75,7 @@ class Field:
                 return _on_the_cluster(graph, array, job) if graph.client else _here(graph, array, job)
         if graph.client or (column := array.shape[0] * row_bytes(array)) <= job.budget:
             return _streamed(graph, array, job)
+        _climatologies_held(graph, [array], None)  # of anomalies that come without their recipe
         with spilled(graph, array, strips(array.chunks, math.ceil(8 * column / job.budget))) as copy:
             return _streamed(graph, copy, job)
 

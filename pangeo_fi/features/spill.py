@@ -5,6 +5,7 @@ Each later pass then reads a local file, and not the store, and few passes are n
 
 import contextlib
 import math
+import os
 import shutil
 import tempfile
 import threading
@@ -25,6 +26,7 @@ _ONE_AT_A_TIME = threading.Lock()
 def spilled(graph: Graph, array: dsa.Array, strips: Chunks) -> Iterator[dsa.Array]:
     """An `array` of a graph of this process, in `strips`. It stays as it is if it would take half of the free disk."""
     folder = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+    os.makedirs(folder, exist_ok=True)
     with _ONE_AT_A_TIME:
         if 2 * array.nbytes < shutil.disk_usage(folder).free:
             with tempfile.TemporaryFile(dir=folder) as file:  # which has no name, so not even a kill leaves it behind

@@ -51,7 +51,7 @@ def test_runs_that_fit_one_at_a_time_are_read_once(tmp_path, budget):
 
 def test_a_larger_run_is_read_once_into_a_file_that_leaves_no_trace(tmp_path):
     lazy, reads = counted(RAW, tmp_path)
-    (folder := tmp_path / "scratch").mkdir()
+    folder = tmp_path / "scratch"
     with dask.config.set({"pangeo-fi.memory-budget": BUDGETS["bands"], "temporary-directory": str(folder)}):
         pfi.eofs(pfi.anomalies(lazy), 3)
     assert (reads(), list(folder.iterdir())) == (1, [])
@@ -76,6 +76,14 @@ def test_a_period_and_the_first_times_of_a_run_give_what_they_give_in_memory(bud
 
     with dask.config.set({"pangeo-fi.memory-budget": BUDGETS[budget]}):
         xr.testing.assert_allclose(skill(ds.chunk(member=2, time=12, lon=6)), skill(ds), atol=1e-4)
+
+
+@pytest.mark.parametrize("budget", BUDGETS)
+def test_a_baseline_gives_what_it_gives_in_memory(budget):
+    lazy = RAW.chunk(member=1, time=12)
+    with dask.config.set({"pangeo-fi.memory-budget": BUDGETS[budget]}):
+        found = pfi.eofs(pfi.anomalies(lazy[:2], lazy[2].drop_vars("member")), 2)
+    xr.testing.assert_allclose(found, pfi.eofs(pfi.anomalies(RAW[:2], RAW[2].drop_vars("member")), 2), atol=1e-4)
 
 
 @pytest.mark.parametrize("lazy", [True, False])
