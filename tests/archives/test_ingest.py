@@ -89,7 +89,8 @@ def test_merra2_grows_month_by_month_into_the_store_of_one_ingest(data, tmp_path
 def test_plain_intake_esm_opens_an_ingested_cmip_tree(data, tmp_path):
     pfi.ingest(data / "cmip6-access/CMIP6/ScenarioMIP", tmp_path)
     plain = intake.open_esm_datastore(str(tmp_path / "catalog.json")).search(table_id="Amon")
-    [(key, ds)] = plain.to_dataset_dict(progressbar=False).items()
+    local = {"backend_kwargs": {"storage_options": None}}  # as docs/archives.md advises
+    [(key, ds)] = plain.to_dataset_dict(local, progressbar=False).items()
     assert key == "ACCESS-ESM1-5.ssp126.Amon.gn"
     [file] = (data / "cmip6-access").glob("**/tas_Amon*ssp126*.nc")
     np.testing.assert_array_equal(ds["tas"].sel(member_id="r1i1p1f1"), xr.load_dataset(file)["tas"])

@@ -37,7 +37,7 @@ def test_the_numbers_depend_on_the_seed_and_not_on_chunks_or_extent(simulate):
 def test_a_member_parts_from_its_counterfactual_at_the_eruption():
     ds = pfi.simulate_e3sm(**SMALL, months=24, eruption_size=[0, 1]).compute()
     effect = ds.sel(eruption_size=1) - ds.sel(eruption_size=0)
-    assert not effect.sel(time=slice(None, "1991-05")).to_array().any()
+    assert not effect.sel(time=slice(None, "1991-05")).to_dataarray().any()
     planted = effect.sel(time=slice("1991-09", None)).mean(["member", "time", "lon"])
     assert abs(planted.AOD.idxmax() - 15) <= 7.5
     signs = {name: np.sign(values.item()) for name, values in planted.sel(lat=slice(0, 30)).mean().items()}
