@@ -1,21 +1,24 @@
 """Importance in every cell. A cell is a region of its own, so its RMSE is an absolute error."""
 
+import math
+
 import numpy as np
 import xarray as xr
 
 from pangeo_fi.features.fields import coords_over
 
-_BLOCK_VALUES = 2**23
+_BLOCK_VALUES = 2**21
 
 
 def importance_map(result: xr.Dataset, target: xr.DataArray, shares: np.ndarray) -> xr.Dataset:
-    """Turn the `forecasts` and `loadings` in `result` into a lazy `importance_map`, in the chunks of the target."""
+    """Turn the `forecasts` and `loadings` in `result` into a lazy `importance_map`, in chunks of one run."""
     space = {
         str(dim): str(dim).removeprefix("cells_") for dim in result["loadings"].dims if str(dim).startswith("cells_")
     }
     forecasts, loadings = result["forecasts"].variable, result["loadings"].rename(space).variable
     one_run = {dim: 1 for dim in forecasts.dims if dim in loadings.dims and dim != "mode"}
-    steps = {} if target.chunks else {"time": max(_BLOCK_VALUES // (loadings.size // loadings.sizes["mode"]), 1)}
+    count = math.prod(target.sizes[dim] for dim in space.values())
+    steps = {} if target.chunks else {"time": max(_BLOCK_VALUES // count, 1)}
     values = target.variable.chunk({dim: n for dim, n in (one_run | steps).items() if dim in target.dims})
     sizes = one_run | dict(values.chunksizes)
     forecasts, loadings = (part.chunk({dim: sizes.get(dim, -1) for dim in part.dims}) for part in (forecasts, loadings))

@@ -114,9 +114,8 @@ def hold_out(z: xr.Dataset | Reductions, esn: ESN, weights: Weights = "area") ->
 
 def _replicates(source: Source, dim: str, weights: Weights) -> xr.Variable:
     target = source.esn.target
-    return replicate_rmse(source.fields[target], dim, source.reductions.weights(target, weights))[
-        ..., source.esn.first :
-    ]
+    pairs = replicate_rmse(source.fields[target], dim, source.reductions.weights(target, weights))
+    return pairs[..., source.esn.first :]
 
 
 def _skill(esn: ESN, train: Series) -> Callable[[Series], xr.Dataset]:
