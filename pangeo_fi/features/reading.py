@@ -58,7 +58,7 @@ class Field:
 
     def reduce(self, run: Run | None, function: Callable[..., R], *args: Any) -> R:
         """``function(tiles, *args)`` on one run or, if `run` is None, on all runs as one matrix."""
-        runs = list(np.ndindex(self._shape)) if run is None else [tuple(run[dim] for dim in self.runs)]
+        runs = list(np.ndindex(self._shape)) if run is None else [self._position(run)]
         if in_memory(self.da):
             views_of_runs = [self._values[:, *at] for at in runs]
             return function(Tiles.in_memory(graph_here(self.da.nbytes), views_of_runs, memory_budget()), *args)
@@ -75,20 +75,20 @@ class Field:
                 return _on_the_cluster(graph, array, job) if graph.client else _here(graph, array, job)
         if graph.client or (column := array.shape[0] * row_bytes(array)) <= job.budget:
             return _streamed(graph, array, job)
-        _climatologies_held(graph, [array], None)  # of anomalies that come without their recipe
+        _hold_climatologies(graph, [array])  # of anomalies that come without their recipe
         with spilled(graph, array, strips(array.chunks, math.ceil(8 * column / job.budget))) as copy:
             return _streamed(graph, copy, job)
 
     def side_by_side(self, runs: Sequence[Run]) -> tuple[Graph, list[dsa.Array]]:
         """Some runs as arrays of one graph over (time, *space), which holds their climatologies and nothing else."""
-        positions = [tuple(run[dim] for dim in self.runs) for run in runs]
+        positions = list(map(self._position, runs))
         if in_memory(self.da):
             graph, first = graph_here(self.da.nbytes), self._values[:, *positions[0]]
             chunks = dsa.core.normalize_chunks(("auto", *first.shape[1:]), first.shape, self.block_bytes, first.dtype)
             return graph, [views(graph, self._values[:, *at], chunks) for at in positions]
         lazy, tasks, recipe = self.source(raw=True)
         graph = Graph(tasks)
-        return graph, _climatologies_held(graph, [_rows_of(graph, lazy, [at]) for at in positions], recipe)
+        return graph, _anomalies_on_demand(graph, [_rows_of(graph, lazy, [at]) for at in positions], recipe)
 
     @property
     def block_bytes(self) -> int:
@@ -97,6 +97,9 @@ class Field:
             return min(self.da.nbytes // math.prod(self._shape), STRIP_BYTES)
         lazy = self.source(raw=True)[0]
         return int(lazy.chunksize[0] * row_bytes(lazy) // math.prod(lazy.chunksize[1 : 1 + len(self.runs)]))
+
+    def _position(self, run: Run) -> tuple[int, ...]:
+        return tuple(run[dim] for dim in self.runs)
 
     @property
     def _values(self) -> Any:
@@ -170,13 +173,17 @@ def _on_the_cluster(graph: Graph, array: dsa.Array, job: _Job) -> Any:
 
 
 def _streamed(graph: Graph, array: dsa.Array, job: _Job) -> Any:
-    (array,) = _climatologies_held(graph, [array], job.recipe)
+    (array,) = _anomalies_on_demand(graph, [array], job.recipe)
     return job.function(Tiles.of(graph, array, job.budget, held=False).reading_for_themselves(), *job.args)
 
 
-def _climatologies_held(graph: Graph, runs: list[dsa.Array], recipe: Recipe | None) -> list[dsa.Array]:
+def _anomalies_on_demand(graph: Graph, runs: list[dsa.Array], recipe: Recipe | None) -> list[dsa.Array]:
     """The runs as anomalies, any block of which then costs one read."""
     runs = [recipe.array(graph, run, memory_budget()) for run in runs] if recipe else runs
+    _hold_climatologies(graph, runs)
+    return runs
+
+
+def _hold_climatologies(graph: Graph, runs: list[dsa.Array]) -> None:
     keys = graph.needs(ref for run in runs for ref in refs_of(run).flat)
     graph.compute([], hold=[TaskRef(key) for key in keys if isinstance(key, tuple) and key[0].startswith(f"{SCALES}-")])
-    return runs

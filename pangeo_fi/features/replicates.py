@@ -37,10 +37,10 @@ def _sums(field: Field, runs: Sequence[Run], weights: np.ndarray, blocks_at_once
     graph, arrays = field.side_by_side(runs)
     chunks, shared = arrays[0].chunks, graph.constant(weights)
     parts = math.ceil(len(runs) * field.block_bytes / min(TILE_BYTES, memory_budget() // 4)) if graph.client else 1
-    names = [graph.rechunk(array, (chunks[0], *strips(chunks, parts)[1:])).name for array in arrays]
-    boxes, stored = boxes_of((chunks[0], *strips(chunks, parts)[1:])), boxes_of(chunks)
+    pieces = (chunks[0], *strips(chunks, parts)[1:])
+    names, boxes = [graph.rechunk(array, pieces).name for array in arrays], boxes_of(pieces)
     total, pending = np.zeros((2, len(runs), len(runs), sum(chunks[0]))), list(np.ndindex(boxes.shape))
-    step = blocks_at_once * boxes.size // stored.size
+    step = blocks_at_once * boxes.size // arrays[0].npartitions
     for batch in (pending[start : start + step] for start in range(0, len(pending), step)):
         tasks = [
             graph.task(_pairs, Strip(boxes[at][1:], slice(None), 0), shared, *(TaskRef((name, *at)) for name in names))
