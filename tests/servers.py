@@ -94,7 +94,7 @@ def start_gcs():
 
 def find_weed():
     """SeaweedFS's program: on the path, or where `.ci/run` installs it."""
-    return shutil.which("weed") or shutil.which("weed", path=Path(__file__).parents[1] / ".tools" / "bin")
+    return shutil.which("weed") or shutil.which("weed", path=Path(__file__).parents[1] / ".tools/seaweedfs/bin")
 
 
 @contextlib.contextmanager
