@@ -18,9 +18,9 @@ import xarray as xr
 import pangeo_fi as pfi
 from benchmarks.fields import red
 from benchmarks.measure import QUICK, Row, timed
-from pangeo_fi.data import catalog_runs
-from pangeo_fi.data.names import SHIPPED
-from pangeo_fi.data.stores import zarr_store
+from pangeo_fi.data.catalog import runs as catalog_runs
+from pangeo_fi.data.catalog.names import SHIPPED
+from pangeo_fi.data.storage.stores import zarr_store
 from tests.layouts import field
 from tests.proxy import through_proxy
 from tests.servers import Bucket, find_weed, start_moto, start_seaweed

@@ -16,7 +16,7 @@ from sklearn.inspection import permutation_importance
 
 import pangeo_fi as pfi
 from benchmarks.measure import QUICK, Row, timed
-from pangeo_fi.models.methods import plan
+from pangeo_fi.importance.methods import plan
 from tests import planted
 
 LEVEL, LAGS = 0.05, 4

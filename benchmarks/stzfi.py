@@ -10,8 +10,8 @@ import xarray as xr
 import pangeo_fi as pfi
 from benchmarks.fields import variables
 from benchmarks.measure import QUICK, Row, timed, traced
-from pangeo_fi.analyses.esn import draw
-from pangeo_fi.analyses.series import network_for
+from pangeo_fi.importance.esn import draw
+from pangeo_fi.importance.forecast_data import network_for
 from tests import direct
 from tests.samples import area, flat
 

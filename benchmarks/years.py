@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPRegressor
 
 import pangeo_fi as pfi
 from benchmarks.measure import QUICK, Row, isolated, timed
-from pangeo_fi.data.simulated_models import planted_patterns
+from pangeo_fi.data.simulate.models import planted_patterns
 
 MODELS, UNSEEN, GRID, MODES = (6, 2, (12, 24), 10) if QUICK else (35, 5, (120, 240), 250)
 SIZE = f"{MODELS} simulated models × 251 years × 2 × {GRID[0]} × {GRID[1]}, {MODES} components"

@@ -7,13 +7,13 @@ from typing import Any
 
 import pydantic_core
 
-from pangeo_fi.analyses.importance_settings import Importance
 from pangeo_fi.cluster.settings import Cluster
+from pangeo_fi.importance.settings import Importance
 from pangeo_fi.settings import Settings
-from pangeo_fi.study.network import NetworkEntry
-from pangeo_fi.study.reading import TABLES
-from pangeo_fi.study.settings import KINDS, Anomalies, Findings, Noise, Study
-from pangeo_fi.study.source import Source
+from pangeo_fi.study.config.reading import TABLES
+from pangeo_fi.study.config.settings import KINDS, Anomalies, Findings, Noise, Study
+from pangeo_fi.study.config.source import DataSource
+from pangeo_fi.study.entries.network import NetworkEntry
 
 MARK = "<!-- settings -->"
 
@@ -24,7 +24,7 @@ def on_page_markdown(markdown: str, **context: Any) -> str:
 
 def _sections() -> Iterator[str]:
     yield from _section("The top of the file", Study, {*TABLES, "entries"})
-    yield from _section("`[data]` and `[counterfactual]`", Source)
+    yield from _section("`[data]` and `[counterfactual]`", DataSource)
     yield from _section("`[anomalies]`", Anomalies)
     yield from _section("`[noise.<name>]`", Noise)
     yield from _section("`[findings]`", Findings)

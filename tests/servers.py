@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from pangeo_fi.data.locations import filesystem
+from pangeo_fi.data.storage.locations import filesystem
 
 HOST = "127.0.0.1"
 

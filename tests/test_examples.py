@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import pangeo_fi as pfi
-from pangeo_fi.study.groups import dataset
-from pangeo_fi.study.network import errors
+from pangeo_fi.study.entries.network import errors
+from pangeo_fi.study.store.groups import dataset
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

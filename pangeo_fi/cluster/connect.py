@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Connection:
     """What `connect` opened. Use it in a ``with`` statement, or keep it across notebook cells and `close` it."""
 
-    def __init__(self, client: "Client | None", opened: contextlib.ExitStack) -> None:
+    def __init__(self, client: Client | None, opened: contextlib.ExitStack) -> None:
         self.client = client
         self._opened = opened
         atexit.register(self.close)
@@ -31,7 +31,7 @@ class Connection:
         atexit.unregister(self.close)
         self._opened.close()
 
-    def __enter__(self) -> "Client | None":
+    def __enter__(self) -> Client | None:
         return self.client
 
     def __exit__(self, *error: object) -> None:
@@ -74,7 +74,7 @@ def connect(cluster: Any = "auto", *, progress: bool = True, **settings: Any) ->
 
 
 @contextlib.contextmanager
-def _open(settings: Cluster) -> Iterator["Client | None"]:
+def _open(settings: Cluster) -> Iterator[Client | None]:
     kind = _automatic(settings) if settings.kind == "auto" else settings.kind
     if kind == "none":
         yield default_client_or_none()
@@ -99,7 +99,7 @@ def _automatic(settings: Cluster) -> Kind:
     return "gateway" if configured_address() else "local"
 
 
-def _join(settings: Cluster) -> "Client":
+def _join(settings: Cluster) -> Client:
     from distributed import Client
 
     address = settings.address
@@ -114,7 +114,7 @@ def _join(settings: Cluster) -> "Client":
 
 
 @contextlib.contextmanager
-def _borrow(handed: Any) -> Iterator["Client | None"]:
+def _borrow(handed: Any) -> Iterator[Client | None]:
     from distributed import Client
 
     cluster = (handed.cluster or handed.scheduler.address) if isinstance(handed, Client) else handed

@@ -5,9 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 NOTEBOOK_SECONDS = 0.5
 LOG_SECONDS = 30.0
@@ -93,7 +91,7 @@ def show_progress() -> Iterator[None]:
         opened.close()
 
 
-def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
     """Yield `items`, counting each under `label` on the progress display if one is open."""
     display = _display
     if display is None:

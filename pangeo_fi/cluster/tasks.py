@@ -11,7 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import dask
@@ -22,14 +22,12 @@ from pangeo_fi.cluster.process import in_task
 if TYPE_CHECKING:
     from distributed import Client
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CONFIG_LOCK = threading.Lock()
-_workers: "weakref.WeakKeyDictionary[Client, tuple[float, Any]]" = weakref.WeakKeyDictionary()
+_workers: weakref.WeakKeyDictionary[Client, tuple[float, Any]] = weakref.WeakKeyDictionary()
 
 
-def active_client() -> "Client | None":
+def active_client() -> Client | None:
     """The dask client that work goes to, if there is one, once its workers are known to have this package."""
     if client := default_client_or_none():
         from pangeo_fi.cluster.workers import require_same_package
@@ -38,7 +36,7 @@ def active_client() -> "Client | None":
     return client
 
 
-def default_client_or_none() -> "Client | None":
+def default_client_or_none() -> Client | None:
     if "distributed" not in sys.modules:  # it is slow to import, and no client exists without it
         return None
     from distributed import default_client
@@ -49,7 +47,7 @@ def default_client_or_none() -> "Client | None":
         return None
 
 
-def workers_of(client: "Client") -> dict[str, dict[str, Any]]:
+def workers_of(client: Client) -> dict[str, dict[str, Any]]:
     """What the scheduler says of each worker, such as its `nthreads` and `memory_limit`, by its address."""
     asked, workers = _workers.get(client, (0.0, {}))
     if not workers or time.monotonic() - asked > 1:  # each run asks several times, and the answer can be long
@@ -69,13 +67,13 @@ def threads() -> int:
     return max(sum(each), most_workers.get(client, 1) * max(each, default=1))
 
 
-def call(function: Callable[..., R], *args: Any) -> R:
+def call[R](function: Callable[..., R], *args: Any) -> R:
     """The body of every task: ``function(*args)``, with the process set up for it."""
     with in_task:
         return function(*args)
 
 
-def stream(function: Callable[[T], R], items: Iterable[T], width: int | None = None) -> Iterator[R]:
+def stream[T, R](function: Callable[[T], R], items: Iterable[T], width: int | None = None) -> Iterator[R]:
     """Yield ``function(item)`` in order, with at most `width` in flight on threads of this process.
 
     `function` may itself send work to the cluster: this is how runs pass through it a few at a time.
@@ -104,7 +102,7 @@ def sending_on_purpose() -> Iterator[None]:
         yield
 
 
-def map_tasks(
+def map_tasks[R](
     function: Callable[..., R],
     jobs: Sequence[tuple[Any, ...]],
     shared: Any,
@@ -133,7 +131,7 @@ def map_tasks(
     return waiting_for(client, client.gather, futures)
 
 
-def waiting_for(client: "Client | None", function: Callable[..., R], *args: Any, **keywords: Any) -> R:
+def waiting_for[R](client: Client | None, function: Callable[..., R], *args: Any, **keywords: Any) -> R:
     """A call that waits for the cluster. By itself, dask waits for ever on work submitted as the scheduler died."""
     if client is None:
         return function(*args, **keywords)
@@ -152,5 +150,5 @@ def waiting_for(client: "Client | None", function: Callable[..., R], *args: Any,
     return outcome.result()
 
 
-def _identity(value: T) -> T:
+def _identity[T](value: T) -> T:
     return value

@@ -29,8 +29,8 @@ LIBRARIES = (
 )
 """What tasks import."""
 
-_checked: "weakref.WeakSet[Client]" = weakref.WeakSet()
-most_workers: "weakref.WeakKeyDictionary[Client, int]" = weakref.WeakKeyDictionary()
+_checked: weakref.WeakSet[Client] = weakref.WeakSet()
+most_workers: weakref.WeakKeyDictionary[Client, int] = weakref.WeakKeyDictionary()
 """The size that a cluster was asked to reach."""
 
 

@@ -2,22 +2,19 @@
 
 import functools
 from itertools import pairwise
-from typing import TypeVar
 
 import dask.array
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data import provenance, times
-from pangeo_fi.data.grid import field_names
-from pangeo_fi.data.time_axis import read_time
+from pangeo_fi.data.cf import provenance, times
+from pangeo_fi.data.cf.time_axis import read_time
+from pangeo_fi.data.grid.axes import field_names
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.fields import in_memory, precision
 
-Fields = TypeVar("Fields", xr.Dataset, xr.DataArray)
 
-
-def annual_means(ds: Fields) -> Fields:
+def annual_means[Fields: (xr.Dataset, xr.DataArray)](ds: Fields) -> Fields:
     """The mean of each calendar year, over a `year` dimension of whole numbers. Lazy fields give a lazy result.
 
     Months weigh by their length. Part of a year would carry the seasonal cycle into its mean, so a year that lacks a

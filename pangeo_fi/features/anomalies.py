@@ -2,13 +2,13 @@
 
 import calendar
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data import times
-from pangeo_fi.data.grid import field_names, run_dims, space_dims
+from pangeo_fi.data.cf import times
+from pangeo_fi.data.grid.axes import field_names, run_dims, space_dims
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features.anomaly_graph import UNUSED, Recipe
 from pangeo_fi.features.baselines import paired
@@ -16,15 +16,13 @@ from pangeo_fi.features.blocks import blocks, graph_here
 from pangeo_fi.features.fields import in_memory, precision, time_dim
 from pangeo_fi.features.lazy_anomalies import Source, lazy_anomalies
 
-Fields = TypeVar("Fields", xr.Dataset, xr.DataArray)
-
 MARK = "anomalies"
 """The attribute that says how a variable's anomalies were made."""
 
 _KEPT_ATTRS = ("sources", "level", "simulated", "source", "comment")
 
 
-def anomalies(
+def anomalies[Fields: (xr.Dataset, xr.DataArray)](
     ds: Fields,
     baseline: xr.Dataset | xr.DataArray | None = None,
     by: Literal["month"] | None = "month",
@@ -52,7 +50,7 @@ def units_of(da: xr.DataArray) -> dict[str, str]:
     return {"units": da.attrs.get("units", "")} | ({MARK: da.attrs[MARK]} if MARK in da.attrs else {})
 
 
-def anomalies_until(
+def anomalies_until[Fields: (xr.Dataset, xr.DataArray)](
     ds: Fields,
     train: int | None,
     baseline: xr.Dataset | xr.DataArray | None = None,

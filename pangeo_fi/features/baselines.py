@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data.grid import run_dims, space_dims
-from pangeo_fi.data.labels import EXPERIMENT
-from pangeo_fi.data.matching import at_cells_of
-from pangeo_fi.data.units import convert
+from pangeo_fi.data.cf.labels import EXPERIMENT
+from pangeo_fi.data.cf.units import convert
+from pangeo_fi.data.grid.axes import run_dims, space_dims
+from pangeo_fi.data.grid.matching import at_cells_of
 from pangeo_fi.errors import InputError
 
 

@@ -16,7 +16,7 @@ from pangeo_fi.features.svd import left_vectors, product_dtype
 from pangeo_fi.features.tiles import Tiles
 
 
-class Extra(Protocol):
+class Statistic(Protocol):
     """Something to compute from a run and its loadings, while both are at hand."""
 
     def tasks(self, matrix: Matrix, loadings: list[TaskRef]) -> list[TaskRef]: ...
@@ -49,7 +49,7 @@ class Basis(NamedTuple):
 
 
 def decompose(
-    tiles: Tiles, weights: np.ndarray, center: bool, modes: int, tolerance: float, extras: Sequence[Extra]
+    tiles: Tiles, weights: np.ndarray, center: bool, modes: int, tolerance: float, extras: Sequence[Statistic]
 ) -> list[xr.Dataset]:
     """The run's `scores`, `singular_values`, `variance_fraction` and facts, then the result of each extra.
 
@@ -75,7 +75,7 @@ def decompose(
     return [summary, *(extra.finish(matrix, found, factor) for extra, found in zip(extras, values, strict=True))]
 
 
-def revisit(tiles: Tiles, weights: np.ndarray, scores: np.ndarray, extras: Sequence[Extra]) -> list[xr.Dataset]:
+def revisit(tiles: Tiles, weights: np.ndarray, scores: np.ndarray, extras: Sequence[Statistic]) -> list[xr.Dataset]:
     """The extras of a run whose uncentred `scores` are known: no SVD is repeated."""
     norms = np.linalg.norm(scores, axis=0)
     factor = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
@@ -85,7 +85,7 @@ def revisit(tiles: Tiles, weights: np.ndarray, scores: np.ndarray, extras: Seque
 
 
 def projection(
-    tiles: Tiles, loadings: np.ndarray, weights: np.ndarray, mean: np.ndarray | None, extras: Sequence[Extra]
+    tiles: Tiles, loadings: np.ndarray, weights: np.ndarray, mean: np.ndarray | None, extras: Sequence[Statistic]
 ) -> list[xr.Dataset]:
     """The run's `scores` on loadings made elsewhere and its facts, then the result of each extra."""
     matrix = Matrix(tiles, weights, False if mean is None else mean, product_dtype(tiles))
@@ -96,7 +96,7 @@ def projection(
 
 
 def split(
-    tiles: Tiles, weights: np.ndarray, times: int, modes: int, tolerance: float, extras: Sequence[Extra]
+    tiles: Tiles, weights: np.ndarray, times: int, modes: int, tolerance: float, extras: Sequence[Statistic]
 ) -> list[xr.Dataset]:
     """The uncentred decomposition of the first `times`, then the `projection` of all times on its loadings."""
     space = tuple(f"axis_{axis}" for axis in range(len(tiles.space)))
@@ -105,7 +105,7 @@ def split(
 
 
 def _compute(
-    matrix: Matrix, own: list[TaskRef], extras: Sequence[Extra], loadings: list[TaskRef]
+    matrix: Matrix, own: list[TaskRef], extras: Sequence[Statistic], loadings: list[TaskRef]
 ) -> tuple[list[Any], list[list[Any]]]:
     groups = [own, *(extra.tasks(matrix, loadings) for extra in extras)]
     values = iter(matrix.compute([ref for group in groups for ref in group]))

@@ -9,7 +9,7 @@ import xarray as xr
 
 from pangeo_fi.cluster.progress import track
 from pangeo_fi.cluster.tasks import call, stream
-from pangeo_fi.data.matching import at_cells_of
+from pangeo_fi.data.grid.matching import at_cells_of
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.decomposition import Basis, decompose, projection
 from pangeo_fi.features.fields import Run, coords_over, each_run, run_sizes, stack

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data.grid import run_dims
+from pangeo_fi.data.grid.axes import run_dims
 from pangeo_fi.errors import InputError
 
 Run = Mapping[str, int]

@@ -8,7 +8,7 @@ import math
 import operator
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask.array as dsa
 import numpy as np
@@ -17,7 +17,7 @@ from dask.task_spec import TaskRef
 
 from pangeo_fi.cluster.graph import Graph, by_block, refs_of, tasks_of
 from pangeo_fi.cluster.memory import memory_budget, room_for
-from pangeo_fi.data.grid import run_dims, space_dims
+from pangeo_fi.data.grid.axes import run_dims, space_dims
 from pangeo_fi.features.anomaly_graph import HELD, SCALES, Recipe
 from pangeo_fi.features.blocks import (
     STRIP_BYTES,
@@ -35,8 +35,6 @@ from pangeo_fi.features.fields import Run, in_memory, precision, time_dim
 from pangeo_fi.features.lazy_anomalies import source_of
 from pangeo_fi.features.spill import spilled
 from pangeo_fi.features.tiles import Tiles
-
-R = TypeVar("R")
 
 
 class _Job(NamedTuple):

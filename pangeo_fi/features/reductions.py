@@ -13,7 +13,7 @@ from dask.tokenize import tokenize
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features import regions
 from pangeo_fi.features.anomalies import anomalies_until, units_of
-from pangeo_fi.features.decomposition import Basis, Extra, decompose, revisit, split
+from pangeo_fi.features.decomposition import Basis, Statistic, decompose, revisit, split
 from pangeo_fi.features.eofs import TOLERANCE, as_eofs, labelled, over_runs
 from pangeo_fi.features.fields import Run, coords_over, run_labels, run_sizes, stack
 from pangeo_fi.features.reading import Field
@@ -58,7 +58,7 @@ class Reductions:
         self._latitudes = functools.cache(self._make_latitudes)
 
     @classmethod
-    def of(cls, z: "xr.Dataset | Reductions") -> "Reductions":
+    def of(cls, z: xr.Dataset | Reductions) -> Reductions:
         return z if isinstance(z, cls) else cls(z)  # type: ignore[arg-type]
 
     def _field(self, name: str) -> Field:
@@ -76,7 +76,7 @@ class Reductions:
         return self._areas[field.space]
 
     def reduce(
-        self, name: str, run: Run, modes: int, weights: np.ndarray, extras: Sequence[Extra] = ()
+        self, name: str, run: Run, modes: int, weights: np.ndarray, extras: Sequence[Statistic] = ()
     ) -> list[xr.Dataset]:
         """What `decompose` gives for a run, uncentred. Only what is not yet known is computed."""
         field, what = self.field(name), f"{modes} modes of all times under {tokenize(weights)}"
@@ -102,7 +102,7 @@ class Reductions:
         return results[: 1 + len(extras)]
 
     def split(
-        self, name: str, run: Run, modes: int, weights: np.ndarray, extras: Sequence[Extra], times: int
+        self, name: str, run: Run, modes: int, weights: np.ndarray, extras: Sequence[Statistic], times: int
     ) -> list[xr.Dataset]:
         """What `decomposition.split` gives for a run that is trained on its first `times`."""
         what = f"{modes} modes of {times} times under {tokenize(weights)}"
@@ -110,7 +110,7 @@ class Reductions:
         make = functools.cache(lambda: self.field(name).reduce(run, split, weights, times, modes, TOLERANCE, extras))
         return [self._piece(name, run, key, lambda at=at: make()[at]) for at, key in enumerate(keys)]  # type: ignore[misc]
 
-    def trained_until(self, times: int, names: list[str], anomalies: Mapping[str, Any]) -> "Reductions":
+    def trained_until(self, times: int, names: list[str], anomalies: Mapping[str, Any]) -> Reductions:
         """Of raw fields: those of their anomalies, with a climatology that sees only the first `times`."""
         return Reductions(anomalies_until(self.z[names], times, **anomalies))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data.grid import latitude, longitude, space_dims
+from pangeo_fi.data.grid.axes import latitude, longitude, space_dims
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features.weights import compact, over_space
 
@@ -28,7 +28,7 @@ class Regions(NamedTuple):
     chosen: bool = False
     """Whether the user named each one, so that an empty one is a mistake."""
 
-    def __add__(self, more: "Regions") -> "Regions":  # type: ignore[override]
+    def __add__(self, more: Regions) -> Regions:  # type: ignore[override]
         shifted = [Partition(np.where(n == OUTSIDE, n, n + len(self.labels)), weight) for n, weight in more.partitions]
         return Regions(self.partitions + shifted, self.labels + more.labels)
 
@@ -144,7 +144,7 @@ def _mask(field: xr.DataArray, name: Any, region: Any) -> np.ndarray:
     try:
         box = {axis: (e.start, e.stop) if isinstance(e, slice) else e for axis, e in dict(region).items()}
         (south, north), (west, east) = (map(float, box.pop(axis, whole)) for axis, whole in _WHOLE.items())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         box = {"?": None}
     if box or not -90 <= south <= north <= 90:
         raise InputError(

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask.array as dsa
 import numpy as np
@@ -19,8 +19,6 @@ from dask.task_spec import TaskRef
 from pangeo_fi.cluster.graph import Graph, by_block, refs_of
 from pangeo_fi.features.blocks import STRIP_BYTES, TILE_BYTES, batches, boxes_of, cut
 from pangeo_fi.features.fields import precision
-
-R = TypeVar("R")
 
 _GRAM_TIMES = 2560  # the most for which the exact Gram matrix costs less than iterating for 20 modes
 _MOST_CUTS = 5
@@ -63,20 +61,20 @@ class Tiles:
     """Whether the blocks are in memory, so that a pass costs no read."""
 
     @classmethod
-    def of(cls, graph: Graph, array: dsa.Array, budget: int, held: bool) -> "Tiles":
+    def of(cls, graph: Graph, array: dsa.Array, budget: int, held: bool) -> Tiles:
         """Of an array of `graph` over (time, *space)."""
         boxes = boxes_of(array.chunks[1:]).ravel().tolist()
         blocks = refs_of(array).reshape(-1, len(boxes))
         return cls(graph, blocks, array.chunks[0], boxes, array.shape[1:], precision(array.dtype), budget, held)
 
     @classmethod
-    def in_memory(cls, graph: Graph, runs: Sequence[np.ndarray], budget: int) -> "Tiles":
+    def in_memory(cls, graph: Graph, runs: Sequence[np.ndarray], budget: int) -> Tiles:
         """Of arrays over (time, *space)."""
         blocks, space = by_block([len(runs), 1], lambda at: graph.constant(runs[at[0]])), runs[0].shape[1:]
         whole = tuple(slice(0, length) for length in space)
         return cls(graph, blocks, list(map(len, runs)), [whole], space, precision(runs[0].dtype), budget, held=True)
 
-    def first(self, times: int) -> "Tiles":
+    def first(self, times: int) -> Tiles:
         """The matrix of the first so many times."""
         lengths = [rows for rows in np.diff(np.minimum(self.starts, times)).tolist() if rows]
         return replace(self, blocks=self.blocks[: len(lengths)], lengths=lengths)
@@ -144,7 +142,7 @@ class Tiles:
             whole[..., *box] = np.concatenate([part for _, part in group], -1).reshape(lead + _shape(box))
         return whole
 
-    def reading_for_themselves(self) -> "Tiles":
+    def reading_for_themselves(self) -> Tiles:
         """Tiles whose tasks make their own blocks, where these would otherwise pile up between tasks.
 
         If a few strips with all their times would do, each reads every block and keeps its part. That is fewer reads
@@ -176,6 +174,6 @@ def _part(block: np.ndarray, part: slice) -> np.ndarray:
     return block[:, part].copy()
 
 
-def _on_tile(function: Callable[..., R], lengths: Sequence[int], cells: slice, *values: Any) -> R:
+def _on_tile[R](function: Callable[..., R], lengths: Sequence[int], cells: slice, *values: Any) -> R:
     tile = [block[:rows].reshape(rows, -1)[:, cells] for block, rows in zip(values, lengths, strict=False)]
     return function(tile, *values[len(lengths) :])

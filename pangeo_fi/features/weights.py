@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data.grid import cell_area, space_dims
-from pangeo_fi.data.matching import at_cells_of
+from pangeo_fi.data.grid.axes import cell_area, space_dims
+from pangeo_fi.data.grid.matching import at_cells_of
 from pangeo_fi.errors import InputError
 
 Weights = Literal["area"] | xr.DataArray | None

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pangeo_fi.data.grid import field_names, run_dims
+from pangeo_fi.data.grid.axes import field_names, run_dims
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.plot import style

@@ -13,8 +13,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from pangeo_fi.data.areas import unit_vectors, unwrapped
-from pangeo_fi.data.grid import latitude, longitude
+from pangeo_fi.data.grid.areas import unit_vectors, unwrapped
+from pangeo_fi.data.grid.axes import latitude, longitude
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot.style import DIVERGING, GREY, AxesLike, centred, colorbar, panels, shorten, title
 

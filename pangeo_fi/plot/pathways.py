@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-import pangeo_fi.analyses.findings
+import pangeo_fi.inference.findings
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot import style
 from pangeo_fi.plot.compare import chosen, require
@@ -43,7 +43,7 @@ def pathway(
     require(result, "importance", "Pass what pfi.pathway returned.")
     if "target" not in result.dims:
         raise InputError("This result has one target. Pass what pfi.pathway returned, or draw it with `importance`.")
-    found = pangeo_fi.analyses.findings.findings(result) if findings is None else findings
+    found = pangeo_fi.inference.findings.findings(result) if findings is None else findings
     names, features = (
         chosen("target", result["target"].values, targets),
         chosen("input", result["feature"].values, None),

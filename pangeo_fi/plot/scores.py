@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from pangeo_fi.data.grid import space_dims
-from pangeo_fi.data.times import frequency, label, span, within
+from pangeo_fi.data.cf.times import frequency, label, span, within
+from pangeo_fi.data.grid.axes import space_dims
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot import style
 from pangeo_fi.plot.compare import require

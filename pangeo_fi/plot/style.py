@@ -9,7 +9,7 @@ import functools
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -23,7 +23,6 @@ from matplotlib.ticker import MaxNLocator
 
 from pangeo_fi.errors import InputError
 
-P = ParamSpec("P")
 AxesLike = Axes | Sequence[Any] | np.ndarray | None
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
@@ -57,7 +56,7 @@ _RC: dict[Any, Any] = {
 _offscreen = contextvars.ContextVar("offscreen", default=False)
 
 
-def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
+def styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
     """Run a figure function in the shared style, leaving the user's own matplotlib settings as they were."""
 
     @functools.wraps(draw)

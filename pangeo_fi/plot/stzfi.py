@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pangeo_fi.data.times import frequency, label, span, within
+from pangeo_fi.data.cf.times import frequency, label, span, within
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot import style
 from pangeo_fi.plot.compare import MOST, Results, chosen, compared, require

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pangeo_fi.data.grid import latitude, longitude
+from pangeo_fi.data.grid.axes import latitude, longitude
 from pangeo_fi.errors import unknown
 from pangeo_fi.plot import style
 from pangeo_fi.plot.compare import require

@@ -1,10 +1,10 @@
 """The findings of a study. All its analyses share one level of significance, so this comes after the last of them."""
 
 import pangeo_fi as pfi
-from pangeo_fi.study.importance import ImportanceEntry
-from pangeo_fi.study.pieces import key
+from pangeo_fi.study.entries.importance import ImportanceEntry
 from pangeo_fi.study.plan import Plan
-from pangeo_fi.study.store import Store
+from pangeo_fi.study.store.pieces import key
+from pangeo_fi.study.store.results import Store
 
 
 def conclude(plan: Plan, store: Store) -> None:

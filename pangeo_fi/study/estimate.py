@@ -12,8 +12,8 @@ from dask.utils import parse_bytes
 from pangeo_fi.cluster.memory import memory_budget, worker_memory
 from pangeo_fi.cluster.settings import Cluster
 from pangeo_fi.cluster.tasks import active_client
-from pangeo_fi.data import times
-from pangeo_fi.data.grid import space_dims
+from pangeo_fi.data.cf import times
+from pangeo_fi.data.grid.axes import space_dims
 from pangeo_fi.features.anomaly_graph import seasons_go_apart
 from pangeo_fi.features.blocks import blocks
 from pangeo_fi.study.origin import Origin

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.data.combine import combine
-from pangeo_fi.data.grid import run_dims
-from pangeo_fi.data.runs import stack_runs
+from pangeo_fi.data.files.combine import combine
+from pangeo_fi.data.files.runs import stack_runs
+from pangeo_fi.data.grid.axes import run_dims
 from pangeo_fi.errors import InputError, StoreError, unknown
+from pangeo_fi.study.config.settings import Noise, Study
+from pangeo_fi.study.config.source import DataSource
 from pangeo_fi.study.opening import open_source
 from pangeo_fi.study.origin import Origin, leave_out, left_out, simulated
-from pangeo_fi.study.settings import Noise, Study
-from pangeo_fi.study.source import Source
 
 
 @dataclass(eq=False)
@@ -72,8 +72,8 @@ def open_parts(study: Study, bad: Mapping[str, str], problems: list[str]) -> lis
 
 
 def _open_all(
-    table: str, sources: Sequence[Source], variables: list[str], bad: Mapping[str, str], problems: list[str]
-) -> list[tuple[Source, dict[str, xr.Dataset]]]:
+    table: str, sources: Sequence[DataSource], variables: list[str], bad: Mapping[str, str], problems: list[str]
+) -> list[tuple[DataSource, dict[str, xr.Dataset]]]:
     """All the sources, or none. Catalogs come last, and are asked for the variables that the others lack."""
     opened: dict[int, dict[str, xr.Dataset]] = {}
     for at, source in sorted(enumerate(sources), key=lambda item: bool(item[1].catalog)):
@@ -86,7 +86,7 @@ def _open_all(
     return [(source, opened[at]) for at, source in enumerate(sources) if len(opened) == len(sources)]
 
 
-def _open(source: Source, variables: list[str], alone: bool, bad: Mapping[str, str]) -> dict[str, xr.Dataset]:
+def _open(source: DataSource, variables: list[str], alone: bool, bad: Mapping[str, str]) -> dict[str, xr.Dataset]:
     """Files are asked only for the variables in use. If they lack one, each entry will say which it needs."""
     asked = bool(source.catalog or source.variables)
     if asked or alone:
@@ -98,7 +98,7 @@ def _open(source: Source, variables: list[str], alone: bool, bad: Mapping[str, s
     return open_source(source, None, bad)
 
 
-def _by_part(opened: list[tuple[Source, dict[str, xr.Dataset]]]) -> dict[str, list[tuple[Source, xr.Dataset]]]:
+def _by_part(opened: list[tuple[DataSource, dict[str, xr.Dataset]]]) -> dict[str, list[tuple[DataSource, xr.Dataset]]]:
     """A source without `each` serves every part."""
     split = [set(parts) for _, parts in opened if "" not in parts]
     labels = sorted(set.intersection(*split)) if split else [""] * bool(opened)
@@ -107,7 +107,7 @@ def _by_part(opened: list[tuple[Source, dict[str, xr.Dataset]]]) -> dict[str, li
     return {label: [(source, parts[label if label in parts else ""]) for source, parts in opened] for label in labels}
 
 
-def _assemble(opened: list[tuple[Source, xr.Dataset]], variables: list[str]) -> xr.Dataset:
+def _assemble(opened: list[tuple[DataSource, xr.Dataset]], variables: list[str]) -> xr.Dataset:
     complete = set(variables) <= {name for _, ds in opened for name in ds}
     runs: dict[str, list[xr.Dataset]] = {}
     for source, ds in opened:  # where a variable is absent all stay, to be offered as the nearest names

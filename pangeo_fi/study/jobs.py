@@ -9,17 +9,17 @@ from typing import Any
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.analyses.esn import from_text
 from pangeo_fi.cluster.progress import say
-from pangeo_fi.data.locations import redact
+from pangeo_fi.data.storage.locations import redact
 from pangeo_fi.errors import InputError, StoreError
 from pangeo_fi.features.reductions import Keep, Reductions
-from pangeo_fi.study.entry import Work
+from pangeo_fi.importance.esn import from_text
+from pangeo_fi.study.entries.entry import Work
+from pangeo_fi.study.entries.network import NetworkEntry
 from pangeo_fi.study.inputs import Part
-from pangeo_fi.study.network import NetworkEntry
-from pangeo_fi.study.pieces import Pieces, key
 from pangeo_fi.study.plan import Job, Plan, anomaly_settings, search_of
-from pangeo_fi.study.store import Store, versions
+from pangeo_fi.study.store.pieces import Pieces, key
+from pangeo_fi.study.store.results import Store, versions
 
 
 def run_jobs(plan: Plan, store: Store, pieces: Pieces) -> None:

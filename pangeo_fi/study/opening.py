@@ -7,21 +7,21 @@ from typing import Any
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.data import times
-from pangeo_fi.data.locations import redact
-from pangeo_fi.data.paths import expand
-from pangeo_fi.data.provenance import sources
+from pangeo_fi.data.cf import times
+from pangeo_fi.data.cf.provenance import sources
+from pangeo_fi.data.storage.locations import redact
+from pangeo_fi.data.storage.paths import expand
 from pangeo_fi.errors import InputError, StoreError, unknown
+from pangeo_fi.study.config.source import ONLY_WITH, READING, DataSource
+from pangeo_fi.study.config.values import chosen
 from pangeo_fi.study.origin import leave_out, simulated, with_records
-from pangeo_fi.study.pieces import key
-from pangeo_fi.study.source import ONLY_WITH, READING, Source
-from pangeo_fi.study.values import chosen
+from pangeo_fi.study.store.pieces import key
 
 _CHOOSE_STORES = {"path", "catalog", "query", "max_members", "variables", "skip_bad"}
 """The records of what was opened show the effect of these, so they are no part of a key."""
 
 
-def open_source(source: Source, variables: Sequence[str] | None, bad: Mapping[str, str]) -> dict[str, xr.Dataset]:
+def open_source(source: DataSource, variables: Sequence[str] | None, bad: Mapping[str, str]) -> dict[str, xr.Dataset]:
     """The fields for each value of `each`, or else under "". With `skip_bad`, the stores in `bad` are left out."""
     stored_as = {new: old for old, new in source.rename.items()}
     wanted = source.variables or (variables and [stored_as.get(name, name) for name in variables])
@@ -33,11 +33,11 @@ def open_source(source: Source, variables: Sequence[str] | None, bad: Mapping[st
     return {label: _shaped(source, ds) for label, ds in parts.items()}
 
 
-def _keywords(source: Source, *names: str, **more: Any) -> dict[str, Any]:
+def _keywords(source: DataSource, *names: str, **more: Any) -> dict[str, Any]:
     return {name: getattr(source, name) for name in (*names, *READING)} | more
 
 
-def _from_catalog(source: Source, variables: Sequence[str], bad: dict[str, str]) -> dict[str, xr.Dataset]:
+def _from_catalog(source: DataSource, variables: Sequence[str], bad: dict[str, str]) -> dict[str, xr.Dataset]:
     query: dict[str, Any] = dict(source.query)
     keywords = _keywords(source, "max_members", "splice", "paired", "names", "grid", "skip_bad", exclude=bad)
     keywords |= {"cat": source.catalog, "variables": query.pop("variable_id", variables), "by": source.each}
@@ -46,7 +46,7 @@ def _from_catalog(source: Source, variables: Sequence[str], bad: dict[str, str])
     return pfi.load_each(**keywords, **query)
 
 
-def _from_files(source: Source, variables: Sequence[str] | None, bad: dict[str, str]) -> xr.Dataset:
+def _from_files(source: DataSource, variables: Sequence[str] | None, bad: dict[str, str]) -> xr.Dataset:
     keywords, paths = _keywords(source, *ONLY_WITH["path"], variables=variables), source.path or []
     if not source.skip_bad:
         return pfi.open_fields(paths, **keywords)
@@ -67,7 +67,7 @@ def _from_files(source: Source, variables: Sequence[str] | None, bad: dict[str, 
             return leave_out(ds, {redact(label): reason for label, reason in left.items()})
 
 
-def _locations(source: Source, paths: str | list[str]) -> list[str]:
+def _locations(source: DataSource, paths: str | list[str]) -> list[str]:
     found = []
     for path in [paths] if isinstance(paths, str) else paths:
         try:
@@ -77,7 +77,7 @@ def _locations(source: Source, paths: str | list[str]) -> list[str]:
     return found
 
 
-def _simulate(source: Source) -> xr.Dataset:
+def _simulate(source: DataSource) -> xr.Dataset:
     simulate = getattr(pfi, f"simulate_{source.simulate}")
     known = inspect.signature(simulate).parameters
     for name in source.options.keys() - known.keys():
@@ -92,7 +92,7 @@ def _simulate(source: Source) -> xr.Dataset:
     return ds[names].assign({name: simulated(ds[name], simulate.__name__, source.options) for name in names})
 
 
-def _shaped(source: Source, ds: xr.Dataset) -> xr.Dataset:
+def _shaped(source: DataSource, ds: xr.Dataset) -> xr.Dataset:
     ds = chosen(ds, source.select)
     if source.annual:
         ds = pfi.annual_means(ds)

@@ -7,9 +7,9 @@ from typing import Any
 
 import xarray as xr
 
-from pangeo_fi.data import provenance
-from pangeo_fi.data.grid import space_dims
-from pangeo_fi.study.pieces import key, to_json
+from pangeo_fi.data.cf import provenance
+from pangeo_fi.data.grid.axes import space_dims
+from pangeo_fi.study.store.pieces import key, to_json
 
 
 def with_records(field: xr.DataArray, records: Iterable[Mapping[str, Any]]) -> xr.DataArray:

@@ -9,17 +9,17 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.errors import InputError, unknown
-from pangeo_fi.study.entry import Entry
-from pangeo_fi.study.folder import Folder
-from pangeo_fi.study.importance import FieldsEntry, ImportanceEntry
+from pangeo_fi.study.config.reading import read_study
+from pangeo_fi.study.config.settings import Study
+from pangeo_fi.study.entries.entry import Entry
+from pangeo_fi.study.entries.importance import FieldsEntry, ImportanceEntry
+from pangeo_fi.study.entries.network import NetworkEntry
 from pangeo_fi.study.inputs import Part, open_parts
-from pangeo_fi.study.network import NetworkEntry
 from pangeo_fi.study.origin import left_out
-from pangeo_fi.study.pieces import key
-from pangeo_fi.study.publish import require_free
-from pangeo_fi.study.reading import read_study
-from pangeo_fi.study.settings import Study
-from pangeo_fi.study.store import Store
+from pangeo_fi.study.report.publish import require_free
+from pangeo_fi.study.store.folder import Folder
+from pangeo_fi.study.store.pieces import key
+from pangeo_fi.study.store.results import Store
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.cluster.progress import say
-from pangeo_fi.data.locations import redact
+from pangeo_fi.data.storage.locations import redact
 from pangeo_fi.errors import InputError, StoreError
 from pangeo_fi.study.conclude import conclude
 from pangeo_fi.study.estimate import active_worker, memory_problems
-from pangeo_fi.study.folder import Folder
 from pangeo_fi.study.jobs import run_jobs, sources
-from pangeo_fi.study.pieces import Pieces, key
 from pangeo_fi.study.plan import Plan, plan, plan_study
-from pangeo_fi.study.publish import is_published, publish
-from pangeo_fi.study.store import Store, writing
+from pangeo_fi.study.report.publish import is_published, publish
+from pangeo_fi.study.store.folder import Folder
+from pangeo_fi.study.store.pieces import Pieces, key
+from pangeo_fi.study.store.results import Store, writing
 
 WORTH_KEEPING = 60.0
 """Seconds. A first run that meets bad input sooner than this leaves nothing behind."""

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from pangeo_fi import Cluster
-from pangeo_fi.cluster.options import cluster_options
+from pangeo_fi.cli.cluster_options import cluster_options
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.plot.style import offscreen
-from tests.years import fitted
+from tests.year_samples import fitted
 
 
 @pytest.fixture(autouse=True)

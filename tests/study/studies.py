@@ -6,8 +6,8 @@ import xarray as xr
 from click.testing import CliRunner
 
 import pangeo_fi as pfi
-from pangeo_fi.study.cli import main
-from pangeo_fi.study.groups import dataset
+from pangeo_fi.cli.main import main
+from pangeo_fi.study.store.groups import dataset
 
 SMALL = {"modes": 3, "hidden": 8, "reservoirs": 2, "lags": 1}
 NETWORK = 'target = "T050"\ninputs = ["AOD", "T050"]\n' + "".join(f"{k} = {v}\n" for k, v in SMALL.items())

@@ -8,8 +8,8 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.features import reductions
-from pangeo_fi.study.groups import dataset
-from pangeo_fi.study.summary import summary
+from pangeo_fi.study.report.summary import summary
+from pangeo_fi.study.store.groups import dataset
 from tests.study.studies import ENTRY, ESN, MEMBERS, NETWORK, assert_same, run, simulated, write, write_run, write_runs
 
 OPTIONS = 'months = 48, grid = [4, 6], start = "1990-01"'

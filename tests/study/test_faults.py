@@ -19,9 +19,9 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.study.folder import Folder
-from pangeo_fi.study.groups import dataset
-from pangeo_fi.study.store import Store
+from pangeo_fi.study.store.folder import Folder
+from pangeo_fi.study.store.groups import dataset
+from pangeo_fi.study.store.results import Store
 from tests.servers import free_ports, listening, wait_until
 from tests.study.studies import ENTRY, MEMBERS, assert_same, assert_same_study, command, run, write, write_runs
 
@@ -29,7 +29,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and a 
 
 STOPPED = 9  # with a message; a traceback would exit with 1
 PROCESSES = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
-PROCESSES.set_forkserver_preload(["distributed", "pangeo_fi.study.run", "pangeo_fi.data.files", __name__])
+PROCESSES.set_forkserver_preload(["distributed", "pangeo_fi.study.run", "pangeo_fi.data.files.open_fields", __name__])
 
 
 @pytest.fixture(scope="module")
@@ -195,7 +195,7 @@ def test_two_studies_run_at_once_on_one_output_leave_one_or_the_other(folder, cl
 
 @pytest.mark.parametrize("place", ["s3", "gcs"])
 def test_a_bucket_takes_the_store_from_workers_and_keeps_no_credentials(folder, place, request, client, monkeypatch):
-    monkeypatch.setattr("pangeo_fi.study.groups.GATHERED", 1000)
+    monkeypatch.setattr("pangeo_fi.study.store.groups.GATHERED", 1000)
     bucket, maps = request.getfixturevalue(place), ENTRY + "maps = true"
     output = bucket.url("s.zarr")
     assert_same_study(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from pangeo_fi.study.reading import read_study
-from pangeo_fi.study.settings import KINDS
-from pangeo_fi.study.source import Source
+from pangeo_fi.study.config.reading import read_study
+from pangeo_fi.study.config.settings import KINDS
+from pangeo_fi.study.config.source import DataSource
 
 DOCS = Path(__file__).parents[2] / "docs"
 SNIPPETS = re.findall(
@@ -20,7 +20,7 @@ def test_the_reference_lists_every_setting():
     hook = runpy.run_path(str(DOCS / "study_reference.py"))["on_page_markdown"]
     page = hook((DOCS / "study-reference.md").read_text(encoding="utf-8"))
     listed = set(re.findall(r"(?m)^\| `(\w+)` \|", page))
-    assert {name for model in (Source, *KINDS) for name in model.model_fields} <= listed
+    assert {name for model in (DataSource, *KINDS) for name in model.model_fields} <= listed
     assert "| `ridge` | `5.0` |" in page
 
 

@@ -12,8 +12,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 import pangeo_fi as pfi
-from pangeo_fi.study.report import write_report
-from pangeo_fi.study.summary import summary
+from pangeo_fi.study.report.page import write_report
+from pangeo_fi.study.report.summary import summary
 from tests.study.studies import NETWORK, run, simulated, write
 
 TITLE = "<script>document.title = 'run'</script> & {{ 7 * 7 }} 火山"

@@ -10,7 +10,7 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.features import decomposition
-from pangeo_fi.study.groups import dataset
+from pangeo_fi.study.store.groups import dataset
 from tests.study.studies import (
     ENTRY,
     ESN,

@@ -9,9 +9,9 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.study import groups, lease, pieces
-from pangeo_fi.study.folder import Folder
-from pangeo_fi.study.store import dataset, writing
+from pangeo_fi.study.store import groups, lease, pieces
+from pangeo_fi.study.store.folder import Folder
+from pangeo_fi.study.store.results import dataset, writing
 
 
 def result(value=1.0, members=("r1", "r2"), calendar="360_day"):

@@ -2,9 +2,9 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.study.groups import dataset
-from pangeo_fi.study.years import YearsEntry
-from tests.years import SMALL, models
+from pangeo_fi.study.entries.years import YearsEntry
+from pangeo_fi.study.store.groups import dataset
+from tests.year_samples import SMALL, models
 
 ENTRY = """
 [[years]]

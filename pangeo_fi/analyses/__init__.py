@@ -1,1 +1,0 @@
-"""Labelled in, labelled out, with the work sent to the cluster."""

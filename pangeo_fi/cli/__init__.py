@@ -1,0 +1,1 @@
+"""The ``pangeo-fi`` command."""

@@ -1,0 +1,1 @@
+"""Intake-ESM catalogs: from a query to complete runs."""

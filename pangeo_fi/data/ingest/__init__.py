@@ -1,0 +1,1 @@
+"""NetCDF files to Zarr stores and a catalog."""

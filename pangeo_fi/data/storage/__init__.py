@@ -1,0 +1,1 @@
+"""Where bytes come from: URLs, credentials, retries, Zarr and NetCDF."""

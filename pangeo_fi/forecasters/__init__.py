@@ -1,0 +1,1 @@
+"""What forecasts the target's scores from those of the inputs, in NumPy alone."""

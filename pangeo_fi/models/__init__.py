@@ -1,1 +1,0 @@
-"""The numerical methods, on plain NumPy arrays."""

@@ -1,0 +1,1 @@
+"""How well a forecaster does on times and members that it was not fitted on."""

@@ -1,0 +1,157 @@
+"""The entries that ask which input mattered, ``importance`` and ``pathway``, and the overview of their fields."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import pydantic
+import xarray as xr
+from dask.tokenize import tokenize
+
+import pangeo_fi as pfi
+from pangeo_fi.data.cf.labels import MEMBER
+from pangeo_fi.data.grid.axes import run_dims
+from pangeo_fi.errors import InputError
+from pangeo_fi.features import regions
+from pangeo_fi.features.members import member_dim
+from pangeo_fi.features.weights import cell_weights
+from pangeo_fi.importance.esn import from_text
+from pangeo_fi.importance.forecast_data import ForecastData
+from pangeo_fi.importance.input_features import InputFeatures
+from pangeo_fi.importance.pathway import networks
+from pangeo_fi.importance.settings import Importance, folds_of
+from pangeo_fi.inference.statements import statements
+from pangeo_fi.study.config.values import place
+from pangeo_fi.study.entries.entry import Entry, Work
+from pangeo_fi.study.entries.network import NetworkEntry, errors, skill_lines
+from pangeo_fi.study.store.groups import dataset
+
+_MASK_FILES = (".nc", ".nc4", ".zarr")
+_REGIONS = ("regions", "input_regions")
+
+
+class ImportanceEntry(Importance, NetworkEntry):
+    """Which inputs matter for the forecast, when and where: `stzfi`."""
+
+    kind: ClassVar[str] = "importance"
+
+    @pydantic.field_validator(*_REGIONS)
+    @classmethod
+    def _mask_file_is_a_place(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
+        return place(given, info) if _is_file(given) else given
+
+    @property
+    def how(self) -> dict[str, Any]:
+        """The keywords of `stzfi`, with masks read from their files."""
+        return self.values_of(Importance) | {name: _mask(getattr(self, name)) for name in _REGIONS}
+
+    def identity(self) -> Any:
+        masks = [_mask(given) for name in _REGIONS if _is_file(given := getattr(self, name))]
+        return [super().identity(), [tokenize(mask) for mask in masks]]
+
+    def check(self, fields: xr.Dataset) -> None:
+        source, how = ForecastData(fields, self.esn), Importance(**self.how)
+        folds_of(len(source.time), self.esn, how)
+        InputFeatures(source, how)
+        if how.folds == "member":
+            member_dim(source.sizes, 'folds = "member"')
+        if how.regions is not None:
+            regions.named(source.target, how.regions, cell_weights(source.target, how.weights))
+
+    def analyse(self, z: Any) -> xr.Dataset:
+        return pfi.stzfi(z, self.esn, **self.how)
+
+    def on_counterfactual(self, fields: xr.Dataset) -> Self:
+        """The same analysis without maps and, for a single run, without members to hold out."""
+        alone = self.folds == "member" and all(fields.sizes.get(dim, 1) == 1 for dim in MEMBER)
+        return self.replace(maps=False, folds=None if alone else self.folds)
+
+    def compute(self, work: Work) -> dict[str, xr.Dataset]:
+        groups = {"": self.analyse(work.reductions)}
+        if work.counterfactual is not None:
+            groups["counterfactual"] = self.on_counterfactual(work.counterfactual.z).analyse(work.counterfactual)
+        return groups
+
+    @staticmethod
+    def describe(node: xr.DataTree) -> list[str]:
+        result = dataset(node)
+        scored_on = "held-out data" if json.loads(result.attrs["settings"])["folds"] else "the training data"
+        targets = result.indexes.get("target", ())
+        each = [result.sel(target=name).assign_attrs(target=name) for name in targets] or [result]
+        skill = [line for one in each for line in skill_lines(one, scored_on)]
+        return [*statements(dataset(node.children["findings"])), *skill, *_doubts(node)]
+
+
+def _doubts(node: xr.DataTree) -> Iterator[str]:
+    """What the study's tests of the same network say against it."""
+    nodes, esn = dict(node.root.subtree_with_keys), from_text(node.attrs["settings"])
+    for path in node.root.attrs.get("entries", []):
+        test = nodes[path]
+        same_model = path.partition(".")[2] == node.path.partition(".")[2]
+        if (
+            path.startswith(("cross_validate/", "hold_out/"))
+            and same_model
+            and from_text(test.attrs["settings"]) == esn
+        ):
+            found = errors(dataset(test))
+            if not found["network"] < found["persistence"]:
+                yield f"In {path} this network does not beat persistence, so these importances mean little."
+
+
+def _is_file(given: Any) -> bool:
+    return isinstance(given, str) and given.lower().rstrip("/").endswith(_MASK_FILES)
+
+
+def _mask(given: Any) -> Any:
+    if not _is_file(given):
+        return given
+    ds = pfi.open_fields(given)
+    if len(ds.data_vars) != 1 or "time" in ds.dims:
+        raise InputError(f"A file of regions holds one mask and no times, but {given} has {', '.join(map(str, ds))}.")
+    return next(iter(ds.values())).compute()
+
+
+class PathwayEntry(ImportanceEntry):
+    """Each of the `inputs` in turn as the target: who informs whom. It shows association, not cause."""
+
+    kind: ClassVar[str] = "pathway"
+
+    targets: tuple[str, ...] | None = None
+    """The variables to forecast. By default all the inputs, so no `target` is needed."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _any_input_is_the_target(cls, given: Any) -> Any:
+        inputs = given.get("inputs")
+        return {"target": inputs[0] if inputs and isinstance(inputs, list | tuple) else str(inputs)} | given
+
+    @pydantic.model_validator(mode="after")
+    def _is_a_pathway(self) -> Self:
+        networks(self.esn, self.targets)
+        if self.regions is not None or self.maps:
+            raise ValueError("`regions` and `maps` belong to one target. Use an [[importance]] entry for them.")
+        return self
+
+    def analyse(self, z: Any) -> xr.Dataset:
+        return pfi.pathway(z, self.esn, self.targets, **self.how)
+
+
+class FieldsEntry(NetworkEntry):
+    """The means and the first run's EOFs of one variable, its `target`, for the report. A study adds these itself."""
+
+    kind: ClassVar[str] = "fields"
+
+    @classmethod
+    def behind(cls, entry: Entry) -> Iterator[FieldsEntry]:
+        """Those that cost little beside `entry`, which reduces the same anomalies."""
+        if isinstance(entry, ImportanceEntry):
+            shared = entry.model_dump(include={"modes", "eof_weights", "tuned"}, exclude_unset=True)
+            yield from (cls(name="overview", target=name, inputs=(name,), **shared) for name in entry.variables())
+
+    def variables(self) -> list[str]:
+        return [self.target]
+
+    def compute(self, work: Work) -> dict[str, xr.Dataset]:
+        first = dict.fromkeys(run_dims(work.fields[self.target]), 0)
+        groups = {"": work.reductions.overview(self.target), "eofs": work.reductions.eofs(self.target, self, first)}
+        return groups | ({"counterfactual": work.counterfactual.overview(self.target)} if work.counterfactual else {})

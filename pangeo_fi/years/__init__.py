@@ -1,0 +1,1 @@
+"""Which pattern marks a given year (Anderson & Stock 2022)."""

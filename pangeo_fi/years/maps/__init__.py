@@ -1,0 +1,1 @@
+"""Searches for the map that the network takes for a given year."""

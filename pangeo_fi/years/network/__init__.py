@@ -1,0 +1,1 @@
+"""The small network that tells the year, and its training."""

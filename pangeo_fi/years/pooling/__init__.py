@@ -1,0 +1,1 @@
+"""The runs of many models as one set of annual maps."""
