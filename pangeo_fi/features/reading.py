@@ -54,7 +54,7 @@ class Field:
         self._lock = threading.Lock()
         self._sources: dict[bool, Any] = {}
 
-    def reduce(self, run: Run | None, function: Callable[..., R], *args: Any) -> R:
+    def reduce[R](self, run: Run | None, function: Callable[..., R], *args: Any) -> R:
         """``function(tiles, *args)`` on one run or, if `run` is None, on all runs as one matrix."""
         runs = list(np.ndindex(self._shape)) if run is None else [self._position(run)]
         if in_memory(self.da):

@@ -128,7 +128,7 @@ class ForecastData:
 
         return self._each(reduce)
 
-    def _each(self, reduce: Callable[[str], T]) -> dict[str, T]:
+    def _each[T](self, reduce: Callable[[str], T]) -> dict[str, T]:
         names = sorted(self.fields, key=lambda name: name != self.esn.target)  # which takes longest
         alone = math.prod(self.sizes.values()) == 1  # otherwise the runs keep the cluster busy
         found = dict(zip(names, (stream if alone else map)(reduce, names), strict=True))

@@ -60,7 +60,7 @@ class GuardedStore(Store):
     def with_read_only(self, read_only: bool = False) -> Self:
         return type(self)(self._url, {**self._options, "sparse": self._sparse}, read_only, self._strict)
 
-    async def _retrying(self, request: Callable[..., Awaitable[T]], *args: Any) -> T:
+    async def _retrying[T](self, request: Callable[..., Awaitable[T]], *args: Any) -> T:
         for attempt in itertools.count():
             try:
                 return await request(*args)

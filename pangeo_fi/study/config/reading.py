@@ -121,7 +121,7 @@ class _Reader:
     def __init__(self, folder: Path, problems: list[str]) -> None:
         self.folder, self.problems = folder, problems
 
-    def read(self, model: type[S], table: Any, where: str) -> S | None:
+    def read[S: Settings](self, model: type[S], table: Any, where: str) -> S | None:
         """The settings in `table` or, where any is wrong, None. Misspelt names are reported and passed over."""
         if not isinstance(table, dict):
             self.problems.append(f"{where} must be one table of settings, under that heading.")

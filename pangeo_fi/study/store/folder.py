@@ -64,5 +64,5 @@ class Folder:
     def _path(self, name: str) -> str:
         return posixpath.join(self._root, name).rstrip("/")
 
-    def _trying(self, action: Callable[[], T]) -> T:
+    def _trying[T](self, action: Callable[[], T]) -> T:
         return locations.retrying(action, self.url, self.storage_options)
