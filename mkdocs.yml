@@ -1,10 +1,8 @@
 site_name: pangeo-fi
 site_description: Which variable mattered, when and where, in climate archives too large for one machine
 exclude_docs: "*.py"
-hooks: [docs/study_reference.py]
 
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 
@@ -43,6 +41,7 @@ markdown_extensions:
 
 plugins:
   - search
+  - macros: {module_name: docs/study_reference, render_by_default: false, on_error_fail: true}
   - mkdocstrings:
       handlers:
         python:

@@ -1,4 +1,4 @@
-"""A mkdocs hook that writes the tables of the study reference from the settings themselves."""
+"""The tables of the study reference, made from the settings themselves when the manual is built."""
 
 import inspect
 import json
@@ -15,11 +15,15 @@ from pangeo_fi.study.config.settings import KINDS, Anomalies, Findings, Noise, S
 from pangeo_fi.study.config.source import DataSource
 from pangeo_fi.study.entries.network import NetworkEntry
 
-MARK = "<!-- settings -->"
+
+def define_env(env: Any) -> None:
+    """The builder's macros plugin calls this, and fills in ``{{ settings }}``."""
+    env.variables["settings"] = tables()
 
 
-def on_page_markdown(markdown: str, **context: Any) -> str:
-    return markdown.replace(MARK, "\n".join(_sections())) if MARK in markdown else markdown
+def tables() -> str:
+    """A Markdown section for each table of a study file."""
+    return "\n".join(_sections())
 
 
 def _sections() -> Iterator[str]:

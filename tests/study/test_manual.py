@@ -17,8 +17,7 @@ SNIPPETS = re.findall(
 
 
 def test_the_reference_lists_every_setting():
-    hook = runpy.run_path(str(DOCS / "study_reference.py"))["on_page_markdown"]
-    page = hook((DOCS / "study-reference.md").read_text(encoding="utf-8"))
+    page = runpy.run_path(str(DOCS / "study_reference.py"))["tables"]()
     listed = set(re.findall(r"(?m)^\| `(\w+)` \|", page))
     assert {name for model in (DataSource, *KINDS) for name in model.model_fields} <= listed
     assert "| `ridge` | `5.0` |" in page
