@@ -1,25 +1,56 @@
-"""Every notebook runs from top to bottom, offline, and is kept without outputs."""
+"""Every notebook runs from top to bottom, offline, shows each of its figures, and is kept without outputs."""
 
+import ast
 from pathlib import Path
 
 import nbclient
 import nbformat
 import pytest
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 
+def execute(notebook, folder, monkeypatch):
+    """Run a notebook, and return its code cells."""
+    monkeypatch.delenv("MPLBACKEND")  # so that the kernel shows figures as it does for a user
+    nbclient.execute(notebook, cwd=str(folder), timeout=300)
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def pictures(cell):
+    return [output.data["image/png"] for output in cell.outputs if "image/png" in output.get("data", {})]
+
+
+def figures_drawn(cell):
+    calls = [node for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Call)]
+    return sum(ast.unparse(call.func).startswith("pfi.plot.") for call in calls)
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_the_notebook_runs_and_shows_each_figure_once(path, tmp_path, monkeypatch):
+def test_the_notebook_runs_and_each_cell_shows_each_of_its_figures_once(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert not any(cell.outputs or cell.execution_count for cell in cells), "clear the outputs before committing"
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells), "clear the outputs"
 
-    monkeypatch.delenv("MPLBACKEND")  # so that the kernel shows figures as it does for a user
-    nbclient.execute(notebook, cwd=str(tmp_path), timeout=300)
+    cells = execute(notebook, tmp_path, monkeypatch)
 
-    outputs = [output for cell in cells for output in cell.outputs]
-    pictures = [output.data["image/png"] for output in outputs if "image/png" in output.get("data", {})]
-    assert len(pictures) == len(set(pictures)) > 0
-    assert not [output.text for output in outputs if "Warning:" in output.get("text", "")]
+    assert [len(pictures(cell)) for cell in cells] == [figures_drawn(cell) for cell in cells]
+    printed = [output.get("text", "") for cell in cells for output in cell.outputs]
+    assert not [text for text in printed if "Warning:" in text]
+
+
+def test_the_users_own_plots_show_after_ours_on_a_model_calendar(tmp_path, monkeypatch):
+    sources = [
+        "import pangeo_fi as pfi\n"
+        "z = pfi.anomalies(pfi.simulate_e3sm(None, 48, (4, 6))[['T050']])\n"
+        "assert z.time.dt.calendar == 'noleap'",
+        "pfi.plot.global_means(z);",
+        "pfi.plot.zonal_means(z);",
+        "import matplotlib.pyplot as plt\nplt.plot([1, 2]);",
+        "z.T050.mean(['lat', 'lon']).plot();",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources])
+    cells = execute(notebook, tmp_path, monkeypatch)
+    assert [len(pictures(cell)) for cell in cells] == [0, 1, 1, 1, 1]

@@ -61,8 +61,14 @@ def styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
 
     @functools.wraps(draw)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with mpl.rc_context(_RC):
+        # Not `rc_context`, which puts back every setting. A notebook's first figure loads the inline backend, and
+        # with its `interactive` undone no later figure would show.
+        before = {name: mpl.rcParams[name] for name in _RC}
+        mpl.rcParams.update(_RC)
+        try:
             return draw(*args, **kwargs)
+        finally:
+            mpl.rcParams.update(before)
 
     return wrapper
 

@@ -1,20 +1,21 @@
 """The figures and the page that a study writes, read as HTML and opened in a browser."""
 
 import base64
-import json
-import os
 import re
 import shutil
-import subprocess
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 from bs4 import BeautifulSoup
+from playwright.sync_api import sync_playwright
 
 import pangeo_fi as pfi
 from pangeo_fi.study.report.page import write_report
 from pangeo_fi.study.report.summary import summary
 from tests.study.studies import NETWORK, run, simulated, write
+
+pytestmark = pytest.mark.slow
 
 TITLE = "<script>document.title = 'run'</script> & {{ 7 * 7 }} 火山"
 ODD = r"<img src=x onerror=alert(1)>$\oops{"
@@ -126,28 +127,41 @@ def test_the_skill_table_scores_the_test_period(study):
     assert list(map(float, row[2:])) == pytest.approx(expected, rel=6e-3)
 
 
-def test_in_a_browser_it_loads_whole_and_users_text_stays_text(study, need, tmp_path):
+@pytest.fixture(scope="module")
+def phone(need):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     need(chromium, "the report is opened in Chromium")
-    # The report allows no script, so a page around it looks inside. Only the page is copied: it must stand alone.
-    shutil.copy(study[1] / "report.html", tmp_path)
-    (tmp_path / "around.html").write_text("""<meta charset="utf-8"><iframe src="report.html" width="400" onload="
-        const page = this.contentDocument, root = page.documentElement;
-        document.body.textContent = JSON.stringify({
-            title: page.title, text: page.body.textContent, scripts: page.scripts.length,
-            widths: [...page.images].map(image => image.naturalWidth), overflow: root.scrollWidth - root.clientWidth})
-        "></iframe>""")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    flags += "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
-    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = [chromium, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "around.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout
-    seen = json.loads(BeautifulSoup(dom.decode(), "html.parser").body.text)
-    assert seen["title"] == TITLE
-    assert ODD in seen["text"]
-    assert seen["scripts"] == seen["overflow"] == 0
-    assert len(seen["widths"]) == len(list(study[1].glob("*.png")))
-    assert min(seen["widths"]) > 500
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        yield browser.new_page(viewport={"width": 360, "height": 700})
+
+
+def test_in_a_browser_it_loads_whole_and_users_text_stays_text(study, phone, tmp_path):
+    alone = Path(shutil.copy(study[1] / "report.html", tmp_path))
+    phone.goto(alone.as_uri())
+    assert phone.title() == TITLE
+    assert ODD in phone.text_content("body")
+    assert phone.evaluate("document.scripts.length") == 0
+    assert phone.evaluate("document.documentElement.scrollWidth") == 360
+    widths = phone.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) == len(list(study[1].glob("*.png")))
+    assert min(widths) > 500
+
+
+def test_its_links_stay_in_the_page_when_shown_as_jupyterlab_shows_it(study, phone, tmp_path):
+    """JupyterLab points the page's <base> at the file on its server, and puts the page in a frame as a blob."""
+    (tmp_path / "lab.html").write_text("<iframe sandbox='allow-same-origin' width=340 height=600></iframe>")
+    phone.goto((tmp_path / "lab.html").as_uri())
+    show = """html => {
+        const page = new DOMParser().parseFromString(html, "text/html");
+        if (!page.querySelector("base")) page.head.prepend(page.createElement("base"));
+        const base = page.querySelector("base");
+        base.href = location.href;
+        const blob = new Blob([page.documentElement.innerHTML], {type: "text/html"});
+        document.querySelector("iframe").src = URL.createObjectURL(blob);
+    }"""
+    phone.evaluate(show, (study[1] / "report.html").read_text(encoding="utf-8"))
+    link = phone.frame_locator("iframe").get_by_role("link", name="Settings")
+    assert re.fullmatch("blob:.*#settings", link.evaluate("link => link.href"))
 
 
 def test_models_taken_one_at_a_time_are_compared_and_what_was_left_out_is_listed(tmp_path):
