@@ -12,7 +12,7 @@ from pangeo_fi.importance.esn import ESN
 from pangeo_fi.importance.forecast_data import ForecastData
 from pangeo_fi.importance.stzfi import stzfi
 
-_OF_ONE_TARGET = ("importance_by_lat", "importance_by_region", "lat", "region")
+_OF_ONE_TARGET = ("lat", "region")
 
 
 def networks(esn: ESN, targets: Sequence[str] | None = None) -> list[ESN]:
@@ -42,14 +42,16 @@ def pathway(z: xr.Dataset | Reductions, esn: ESN, targets: Sequence[str] | None 
         raise InputError("`regions` and `maps` belong to one target. Call `stzfi` for them.")
     source = ForecastData(z, esn)
     each = networks(esn, targets)
-    results = [stzfi(source.reductions, one, **how).drop_vars(_OF_ONE_TARGET, errors="ignore") for one in each]
+    results = [stzfi(source.reductions, one, **how).drop_dims(_OF_ONE_TARGET, errors="ignore") for one in each]
     units = [result["importance"].attrs["units"] for result in results]
-    varying = [name for name, values in results[0].data_vars.items() if "time" in values.dims]
+    varying = [
+        name for name, values in results[0].data_vars.items() if "time" in values.dims or "feature" in values.dims
+    ]
     joined = xr.concat(results, "target", data_vars=varying, coords="minimal", compat="override", join="exact")
     names = [one.target for one in each]
     joined = joined.transpose(*source.sizes, "target", ...).assign_coords(target=names, target_units=("target", units))
     for name in varying:
-        if name != "p_value" and len(set(units)) > 1:
+        if name != "p_value" and not str(name).startswith("link_") and len(set(units)) > 1:
             del joined[name].attrs["units"]
     settings = json.loads(joined.attrs["settings"]) | {"targets": names}
     del joined.attrs["target"]

@@ -16,13 +16,14 @@ from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.features.region_sums import RegionSums
 from pangeo_fi.features.weights import Weights
 from pangeo_fi.importance.esn import ESN
-from pangeo_fi.importance.forecast_data import ForecastData, bases_of, inputs_of, network_for
+from pangeo_fi.importance.forecast_data import ForecastData, Series, bases_of, inputs_of, network_for
 from pangeo_fi.importance.futures import replays_of
 from pangeo_fi.importance.input_features import InputFeatures
 from pangeo_fi.importance.maps import importance_map
 from pangeo_fi.importance.methods import Method, plan
-from pangeo_fi.importance.settings import Importance, folds_of
+from pangeo_fi.importance.settings import Importance, folds_of, sources
 from pangeo_fi.importance.zeroing import ImportanceInputs, importances
+from pangeo_fi.inference.evidence import MODES, Calendar, TestedFeature, link_evidence
 
 LEVEL = 0.05
 """The p-value that `null_upper` marks."""
@@ -188,7 +189,53 @@ class _Analysis:
             result["forecasts"] = (("time", "replay", "mode"), forecasts.swapaxes(0, 1) * target.root)
             loadings = target.extras[1]["loadings"]
             result["loadings"] = (("mode", *(f"cells_{dim}" for dim in loadings.dims[1:])), loadings.values)
-        return xr.Dataset(result)
+        return xr.Dataset(result).assign(self.evidence(run, error).variables)
+
+    def evidence(self, run: Run, error: Any) -> xr.Dataset:
+        """What the test of each link needs from one run."""
+        esn = self.esn
+        source = ForecastData(self.source.reductions, esn.replace(modes=max(esn.modes, MODES)))
+        extras = {}
+        for name in source.fields:
+            whole = RegionSums([region_forms.everywhere(source.reductions.weights(name, "area"))], 1, modes=False)
+            extras[name] = [whole, *self.features.extras.get(name, ())]
+        series: Series = source.own(run, extras)
+        area_means = {name: _means(one.error())[:, 0] for name, one in series.items()}
+        tested = []
+        for inputs in sources(esn, self.how).values():
+            scores = series[inputs[0]]
+            if self.how.by == "mode":
+                count = self.features.coords["feature_input"][1].count(inputs[0])
+                masks = np.eye(count, scores.values.shape[1])
+                tested += [TestedFeature(inputs, scores.values * mask) for mask in masks]
+            elif inputs[0] in self.features.extras:
+                sums = scores.extras[-1]["cross"].values[..., :-1]
+                scale = np.vdot(scores.values, sums[:, -1]) / (np.vdot(sums[:, -1], sums[:, -1]) or 1)
+                tested += [TestedFeature(inputs, scale * part) for part in sums[:, :-1].swapaxes(0, 1)]
+            else:
+                tested.append(TestedFeature(inputs))
+        bands, target_means = len(self.bands.labels), {}
+        if self.bands.labels != [None]:
+            target_means["lat"] = _means(error)[:, :bands]
+        if self.regions.labels:
+            target_means["region"] = _means(error)[:, bands:]
+        variables = link_evidence(
+            {name: one.values for name, one in series.items()},
+            area_means,
+            esn.target,
+            tested,
+            Calendar.of(source.time),
+            leads=(esn.lead,),
+            lags=esn.lags,
+            lag_step=esn.lag_step,
+            target_means=target_means,
+            seed=esn.seed,
+        )
+        return xr.Dataset(variables).isel(lead=0, time=slice(self.start, None), missing_dims="ignore")
+
+
+def _means(sums: Any) -> np.ndarray:
+    return sums.cross[..., -1] / np.where(sums.weight > 0, sums.weight, np.nan)
 
 
 def _null_band(importance: np.ndarray, null: np.ndarray) -> dict[str, Any]:
