@@ -5,12 +5,23 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import QuadMesh
 
 
+def panels(figure):
+    """The axes that show data: not colour bars, nor the unused places of a grid."""
+    return [ax for ax in figure.axes if ax.get_visible() and ax.get_label() != "<colorbar>"]
+
+
+def words(text):
+    """What a label says, however it was wrapped."""
+    return " ".join(text.split())
+
+
 def titles(figure):
-    return [ax.get_title("left") for ax in figure.axes]
+    return [words(ax.get_title("left")) for ax in panels(figure)]
 
 
 def legend(figure):
-    return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+    shown = figure.legends[0] if figure.legends else figure.axes[0].get_legend()
+    return [words(text.get_text()) for text in shown.get_texts()]
 
 
 def curves(ax):
