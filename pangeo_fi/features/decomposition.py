@@ -11,6 +11,7 @@ import xarray as xr
 from dask.task_spec import TaskRef
 
 from pangeo_fi.features import panels
+from pangeo_fi.features.coverage import share_of_usual
 from pangeo_fi.features.matrix import Facts, Matrix
 from pangeo_fi.features.svd import left_vectors, product_dtype
 from pangeo_fi.features.tiles import Tiles
@@ -115,6 +116,7 @@ def _compute(
 
 def _summary(facts: Facts, scores: np.ndarray) -> xr.Dataset:
     counts = {name: getattr(facts, name) for name in ("cells", "missing", "squares", "mean_squares", "positive")}
+    counts |= {"coverage": ("time", share_of_usual(facts.present)), "area": 1.0}
     return xr.Dataset({"scores": (("time", "mode"), scores), "present": ("time", facts.present), **counts})
 
 

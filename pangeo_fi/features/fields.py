@@ -60,14 +60,24 @@ def describe_run(name: Hashable, labels: Mapping[str, Any]) -> str:
     return f"{name or 'the field'} ({listed})" if listed else str(name or "the field")
 
 
-def stack(results: Sequence[xr.Dataset], sizes: Mapping[str, int]) -> xr.Dataset:
-    """The unlabelled results of `each_run` as one, run dimensions first. Shorter ones are padded with zeros."""
+def stack(results: Sequence[xr.Dataset | None], sizes: Mapping[str, int]) -> xr.Dataset:
+    """The unlabelled results of `each_run` as one, run dimensions first.
+
+    Shorter results are padded with zeros. None stands for an absent run, whose floats are NaN and whose counts are 0.
+    """
+    present = {number: result for number, result in enumerate(results) if result is not None}
+    if not present:
+        raise InputError("No run has values for all the variables: they are missing at every time and place.")
+    absent = [number for number in range(len(results)) if number not in present]
     variables = {}
-    for name, first in results[0].variables.items():
-        parts = [result.variables[name].values for result in results]
-        shape = tuple(map(max, zip(*(part.shape for part in parts), strict=True)))
-        whole = np.zeros((len(parts), *shape), np.result_type(*{part.dtype for part in parts}))
-        for at, part in enumerate(parts):
-            whole[at, ...][tuple(map(slice, part.shape))] = part
+    for name, first in next(iter(present.values())).variables.items():
+        parts = {number: result.variables[name].values for number, result in present.items()}
+        shape = tuple(np.max([part.shape for part in parts.values()], axis=0).astype(int))
+        dtype = np.result_type(*{part.dtype for part in parts.values()})
+        whole = np.zeros((len(results), *shape), dtype)
+        for number, part in parts.items():
+            whole[number, *map(slice, part.shape)] = part
+        if dtype.kind == "f":
+            whole[absent] = np.nan
         variables[name] = xr.Variable((*sizes, *first.dims), whole.reshape((*sizes.values(), *shape)), first.attrs)
     return xr.Dataset(variables)

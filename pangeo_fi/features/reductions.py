@@ -6,14 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+import dask
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
+from pangeo_fi.cluster.runs import map_runs
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features import regions
 from pangeo_fi.features.anomalies import anomalies_until, units_of
-from pangeo_fi.features.decomposition import Basis, Statistic, decompose, revisit, split
+from pangeo_fi.features.decomposition import Basis, Statistic, decompose, projection, revisit, split
 from pangeo_fi.features.eofs import TOLERANCE, as_eofs, labelled, over_runs
 from pangeo_fi.features.fields import Run, coords_over, run_labels, run_sizes, stack
 from pangeo_fi.features.reading import Field
@@ -109,6 +112,31 @@ class Reductions:
         keys = [what, f"{what}: all times", *(f"{what}: all times, {_described(extra)}" for extra in extras)]
         make = functools.cache(lambda: self.field(name).reduce(run, split, weights, times, modes, TOLERANCE, extras))
         return [self._piece(name, run, key, lambda at=at: make()[at]) for at, key in enumerate(keys)]  # type: ignore[misc]
+
+    def map_runs(self, build: Callable[[Run], Delayed], sizes: Mapping[str, int], title: str) -> list[Any]:
+        """`cluster.runs.map_runs`, which also remembers what the runs were reduced to."""
+        return map_runs(build, sizes, title)
+
+    def decompose(
+        self, name: str, run: Run, modes: int, weights: np.ndarray, statistics: Sequence[Statistic] = ()
+    ) -> Delayed:
+        """A run on its own uncentred EOFs: its summary, then each statistic."""
+        return dask.delayed(self.reduce(name, run, modes, weights, statistics), traverse=False)
+
+    def decompose_first(
+        self, name: str, run: Run, times: int, modes: int, weights: np.ndarray, statistics: Sequence[Statistic] = ()
+    ) -> Delayed:
+        """The summary of the first `times` on their own EOFs, then that of all times on those, then each statistic."""
+        return dask.delayed(self.split(name, run, modes, weights, statistics, times), traverse=False)
+
+    def project(
+        self, name: str, run: Run, basis: xr.Dataset | Delayed, statistics: Sequence[Statistic] = ()
+    ) -> Delayed:
+        """A run on the EOFs of a `Basis` that was made elsewhere: its summary, then each statistic."""
+        (known,) = dask.compute(basis)
+        loadings, weights = known["loadings"].values, known["weights"].values
+        found = self.field(name).reduce(run, projection, loadings, weights, None, statistics)
+        return dask.delayed(found, traverse=False)
 
     def trained_until(self, times: int, names: list[str], anomalies: Mapping[str, Any]) -> Reductions:
         """Of raw fields: those of their anomalies, with a climatology that sees only the first `times`."""

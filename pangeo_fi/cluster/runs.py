@@ -1,0 +1,122 @@
+"""Computing dask's lazy objects, on the active cluster or on threads of this process: at once, or run by run."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import dask
+import threadpoolctl
+from dask.delayed import Delayed
+
+from pangeo_fi.cluster.progress import track
+from pangeo_fi.cluster.tasks import active_client, threads
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+Run = Mapping[str, int]
+"""A position along each run dimension, such as ``{"source_id": 3, "member": 0}``."""
+
+_thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
+
+
+def each_run(sizes: Mapping[str, int]) -> Iterator[Run]:
+    """Every position along the run dimensions, with the last dimension changing fastest."""
+    for position in itertools.product(*map(range, sizes.values())):
+        yield dict(zip(sizes, position, strict=True))
+
+
+def compute(*lazy: Any) -> tuple[Any, ...]:
+    """Like `dask.compute`, but it raises if the scheduler dies, where dask would wait for ever."""
+    client = active_client()
+    if client is None:
+        with one_blas_thread():
+            return dask.compute(*lazy)
+    future = _submit(client, dask.delayed(tuple)(list(lazy)))
+    _wait_for_any(client, [future])
+    return future.result()
+
+
+def map_runs(
+    build: Callable[[Run], Delayed],
+    sizes: Mapping[str, int],
+    title: str,
+    *,
+    at_once: int | None = None,
+    finish: Callable[[Any], Any] = lambda result: result,
+) -> list[Any]:
+    """Compute ``build(run)`` for every run, a few at a time, and give the results in the order of `each_run`.
+
+    A run's graph is built only when its turn comes, so the client and the scheduler hold a few runs' tasks however
+    large the archive is.
+
+    Args:
+        build: Gives the lazy result of one run.
+        sizes: The length of each run dimension.
+        title: The label of the progress bar.
+        at_once: The most runs under way together. By default there are enough to keep every thread busy.
+        finish: Called in this process on each result as it arrives. What it returns takes the result's place.
+    """
+    runs = list(each_run(sizes))
+    lazy_results = map(build, runs)
+    at_once = at_once or 2 * threads()
+    if client := active_client():
+        finished = _on_cluster(client, lazy_results, at_once, finish)
+    else:
+        finished = _on_threads(lazy_results, at_once, finish)
+    results = dict(track(finished, title, len(runs)))
+    return [results[number] for number in range(len(runs))]
+
+
+def one_blas_thread() -> Any:
+    """A context in which tasks do not fight over cores, and last digits do not depend on how many there are.
+
+    Dask starts its worker processes with this setting already.
+    """
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def _on_threads(
+    lazy_results: Iterator[Delayed], at_once: int, finish: Callable[[Any], Any]
+) -> Iterator[tuple[int, Any]]:
+    numbers = itertools.count()
+    for batch in itertools.batched(lazy_results, at_once, strict=False):
+        for result in compute(*map(dask.delayed(finish), batch)):
+            yield next(numbers), result
+
+
+def _on_cluster(
+    client: Client, lazy_results: Iterator[Delayed], at_once: int, finish: Callable[[Any], Any]
+) -> Iterator[tuple[int, Any]]:
+    waiting = enumerate(lazy_results)
+    under_way: dict[Future, int] = {}
+    try:
+        while True:
+            for number, lazy in itertools.islice(waiting, at_once - len(under_way)):
+                under_way[_submit(client, lazy)] = number
+            if not under_way:
+                return
+            for future in _wait_for_any(client, list(under_way)):
+                yield under_way.pop(future), finish(future.result())
+    finally:
+        for future in under_way:  # after an error, whose traceback would keep them running
+            future.release()
+
+
+def _submit(client: Client, lazy: Delayed) -> Future:
+    # Scores and loadings travel in the graph by design, so dask need not warn of its size.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        return client.compute(lazy)
+
+
+def _wait_for_any(client: Client, futures: list[Future]) -> set[Future]:
+    """Those of the futures that are done, once there is one."""
+    from distributed import wait
+
+    while client.status == "running":
+        try:
+            return wait(futures, timeout=1, return_when="FIRST_COMPLETED").done
+        except TimeoutError:
+            continue
+    raise ConnectionError("The connection to the scheduler was lost.")
