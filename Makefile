@@ -30,7 +30,7 @@ bench: .venv/.dev
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m benchmarks $(ONLY)
 
 hub: .venv/.dev $(BIN)/configurable-http-proxy
-	$(BIN)/python deploy/machine/start.py $(ARGS)
+	exec $(BIN)/python deploy/machine/start.py $(ARGS)
 
 $(BIN)/configurable-http-proxy: .venv/pyvenv.cfg
 	@node --eval 'process.exit(parseInt(process.versions.node) < 26 ? 1 : 0)' || { echo "The hub's proxy needs Node.js 26 or later."; exit 1; }
