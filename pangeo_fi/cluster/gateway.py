@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -9,11 +10,19 @@ from typing import Any
 import dask.config
 from distributed import Client
 
+from pangeo_fi.cluster import remote
+from pangeo_fi.cluster.gateway_options import choose_options
+from pangeo_fi.cluster.progress import notify, say
 from pangeo_fi.cluster.settings import Cluster
 from pangeo_fi.cluster.workers import expect_workers
 from pangeo_fi.errors import InputError, unknown
 
 DEFAULT_WORKERS = (1, 8)
+ABANDONED_SECONDS = 60.0
+"""How long a cluster that we started outlives its last client."""
+
+_closed: list[Any] = []
+"""Closed gateways. Each would close again if it were collected, and print a traceback (dask-gateway 2026.3.0)."""
 
 
 def configured_address() -> str | None:
@@ -25,35 +34,57 @@ def configured_address() -> str | None:
 @contextlib.contextmanager
 def gateway_client(settings: Cluster) -> Iterator[Client]:
     """A client of a gateway cluster. A new cluster is shut down on the way out, and a joined one is not."""
+    address = configured_address() if settings.address in ("auto", "gateway") else settings.address
     with contextlib.ExitStack() as stack:
-        address = configured_address() if settings.address in ("auto", "gateway") else settings.address
         with _explained(address):
             gateway = _gateway(address)
             stack.callback(close_gateway, gateway)
-            name = settings.name or _submit(gateway, settings.options)
-            if not settings.name:
+            if name := settings.name:
+                _require_running(gateway, name)
+            else:
+                name = _submit(gateway, settings)
                 stack.callback(gateway.stop_cluster, name)
-            elif name not in (running := [cluster.name for cluster in gateway.list_clusters()]):
-                raise unknown("running cluster of yours named", name, running)
+                say(f"Starting the cluster {name} on the gateway")
+            _wait_for_scheduler(gateway, name, settings.timeout)
             cluster = gateway.connect(name)
-            stack.callback(close_gateway, cluster.gateway)
+            _closed.append(cluster.gateway)
             stack.callback(cluster.close)
-            if not settings.name:
-                _resize(cluster, settings.workers)
         client = stack.enter_context(cluster.get_client())
         if not settings.name:
-            expect_workers(client, settings.workers or DEFAULT_WORKERS)
+            client.register_plugin(remote.StopWhenAbandoned(client.id, ABANDONED_SECONDS))
+            resize(client, settings.workers)
         yield client
 
 
+def resize(client: Client, workers: int | tuple[int, int] | None) -> None:
+    """Ask the gateway for a number of workers, or to follow the load within a range."""
+    cluster: Any = client.cluster
+    with _explained(cluster.gateway.address):
+        if isinstance(workers, int):
+            cluster.scale(workers)
+        elif workers:
+            cluster.adapt(*workers)
+        else:
+            with warnings.catch_warnings(action="ignore"):  # that the gateway allows fewer than were never asked for
+                cluster.adapt(*DEFAULT_WORKERS)
+    expect_workers(client, workers or DEFAULT_WORKERS)
+
+
+def is_running(client: Client) -> bool:
+    """Whether the gateway counts this client's cluster as running."""
+    cluster: Any = client.cluster
+    with _explained(cluster.gateway.address):
+        return cluster.name in [running.name for running in cluster.gateway.list_clusters("running")]
+
+
 def close_gateway(gateway: Any) -> None:
-    """Close a ``Gateway`` for good. Left as it is, it closes again when collected, and prints a traceback."""
-    with contextlib.suppress(RuntimeError):  # closed already
-        gateway.close()
-    vars(gateway).pop("_loop_runner", None)
+    """Close a ``Gateway`` for good."""
+    _closed.append(gateway)
+    gateway.close()
 
 
 def _gateway(address: str | None) -> Any:
+    """The gateway's client. A hub's token goes to that hub's gateway alone."""
     from dask_gateway import Gateway
 
     if address is None:
@@ -61,33 +92,58 @@ def _gateway(address: str | None) -> Any:
     if address.rstrip("/") == (configured_address() or "").rstrip("/"):
         return Gateway()
     auth = dask.config.get("gateway.auth.type")
-    if "JUPYTERHUB_API_URL" not in os.environ:  # not on a hub, so a token was set for this purpose
-        auth = "jupyterhub" if auth == "basic" and "JUPYTERHUB_API_TOKEN" in os.environ else auth
-    elif auth == "jupyterhub":
+    on_a_hub = "JUPYTERHUB_API_URL" in os.environ
+    if on_a_hub and auth == "jupyterhub":
         raise InputError(
             f"This hub's token is not sent to {address}. Use the cluster 'gateway', which is the hub's own, or set "
             "`gateway.address` and `gateway.auth` in dask's configuration."
         )
+    if not on_a_hub and auth == "basic" and "JUPYTERHUB_API_TOKEN" in os.environ:  # it was set for this purpose
+        auth = "jupyterhub"
     return Gateway(address, public_address=address, auth=auth)
 
 
-def _submit(gateway: Any, chosen: dict[str, Any]) -> str:
-    options = gateway.cluster_options()
-    for name in chosen:
-        if name not in options:
-            raise unknown("gateway option", name, options)
-    options.update(chosen)
+def _require_running(gateway: Any, name: str) -> None:
+    running = [cluster.name for cluster in gateway.list_clusters()]
+    if name not in running:
+        raise unknown("running cluster of yours named", name, running)
+
+
+def _submit(gateway: Any, settings: Cluster) -> str:
+    """The name of a new cluster. If the gateway refuses, those that crashed kernels left behind may be the cause."""
+    from dask_gateway import GatewayClusterError
+
+    options = choose_options(gateway, settings)
+    try:
+        return gateway.submit(options)
+    except GatewayClusterError, ValueError:
+        abandoned = [cluster.name for cluster in gateway.list_clusters("running") if _is_abandoned(gateway, cluster)]
+        if not abandoned:
+            raise
+    for name in abandoned:
+        notify(f"Stopping the cluster {name}, whose notebook or script has ended.")
+        gateway.stop_cluster(name)
     return gateway.submit(options)
 
 
-def _resize(cluster: Any, workers: int | tuple[int, int] | None) -> None:
-    if isinstance(workers, int):
-        cluster.scale(workers)
-    elif workers:
-        cluster.adapt(*workers)
-    else:
-        with warnings.catch_warnings(action="ignore"):  # that the gateway allows fewer, when no number was asked for
-            cluster.adapt(*DEFAULT_WORKERS)
+def _is_abandoned(gateway: Any, cluster: Any) -> bool:
+    report = gateway.get_cluster(cluster.name)  # unlike the list, it has the credentials
+    try:
+        with Client(report.scheduler_address, security=report.security, set_as_default=False) as client:
+            return client.run_on_scheduler(remote.is_abandoned, client.id)
+    except Exception:  # a scheduler that cannot say, as with another image, is not ours to stop
+        return False
+
+
+def _wait_for_scheduler(gateway: Any, name: str, timeout: float) -> None:
+    """`Gateway.connect` would wait too, but for ever, and it cannot be closed if it is interrupted."""
+    deadline = time.monotonic() + timeout
+    while (status := gateway.get_cluster(name).status.name) == "PENDING":
+        if time.monotonic() > deadline:
+            raise InputError(f"The scheduler did not start in {timeout:g} s. Try again, or raise `timeout`.")
+        time.sleep(0.5)
+    if status != "RUNNING":
+        raise InputError(f"The cluster {name} did not start ({status.lower()}). The gateway's log says why.")
 
 
 @contextlib.contextmanager

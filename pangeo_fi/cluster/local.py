@@ -2,42 +2,29 @@
 
 import contextlib
 import socket
-import sys
 from collections.abc import Iterator
-from importlib.machinery import ModuleSpec
-from typing import Any
 
 import dask.config
+import loky.backend.context  # noqa: F401  (importing it registers the start method "loky")
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny
+from distributed import Client, LocalCluster
 
-from pangeo_fi.cluster.settings import Cluster
+from pangeo_fi.cluster.progress import say
+from pangeo_fi.cluster.settings import WORKER_CONFIG, WORKER_VARIABLES, Cluster
 from pangeo_fi.cluster.workers import expect_workers
 
 DASHBOARD_PORT = 8787
 
+_VARIABLES_KEY = "distributed.nanny.pre-spawn-environ"
+_LOCAL_CONFIG = {
+    # Unlike "spawn", loky does not run the user's script again in each worker, so a script needs no `__main__` guard.
+    "distributed.worker.multiprocessing-method": "loky",
+    # Dask would give up on a worker that is restarting 15 s after a death, and with none left the work waits for ever.
+    "distributed.deploy.lost-worker-timeout": "1 day",
+}
+
 # A terminal sends Ctrl-C to the workers too. They wait to be closed, in place of each printing a traceback.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
-
-
-class _Nanny(Nanny):
-    """Starts its worker without running the user's script again, so a script needs no ``__main__`` guard."""
-
-    _starting = 0
-    _spec: ModuleSpec | None = None
-
-    async def instantiate(self) -> Any:
-        script = sys.modules["__main__"]
-        if not _Nanny._starting:
-            _Nanny._spec = getattr(script, "__spec__", None)
-            script.__spec__ = ModuleSpec("__main__", None)  # the one name that multiprocessing does not import
-        _Nanny._starting += 1
-        try:
-            return await super().instantiate()
-        finally:
-            _Nanny._starting -= 1
-            if not _Nanny._starting:
-                script.__spec__ = _Nanny._spec
 
 
 @contextlib.contextmanager
@@ -45,17 +32,19 @@ def local_client(settings: Cluster) -> Iterator[Client]:
     """A client of a new local cluster. Both are closed on the way out."""
     workers = settings.workers or max(CPU_COUNT // (settings.threads or 1), 1)
     fewest, most = workers if isinstance(workers, tuple) else (workers, workers)
-    cluster = LocalCluster(
-        n_workers=fewest,
-        threads_per_worker=settings.threads or max(CPU_COUNT // most, 1),
-        memory_limit=settings.memory or 1 / most,
-        worker_class=_Nanny,
-        preload=[_IGNORE_CTRL_C, *dask.config.get("distributed.worker.preload")],
-        host="127.0.0.1",
-        dashboard_address=f"127.0.0.1:{_dashboard_port()}",
-    )
-    # Dask would give up on a worker that is restarting 15 s after a death, and with none left the work waits for ever.
-    with cluster, dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"}):
+    variables = dask.config.get(_VARIABLES_KEY) | WORKER_VARIABLES
+    say("Starting a cluster on this machine")
+    with (
+        dask.config.set({**WORKER_CONFIG, **_LOCAL_CONFIG, _VARIABLES_KEY: variables}),
+        LocalCluster(
+            n_workers=fewest,
+            threads_per_worker=settings.threads or max(CPU_COUNT // most, 1),
+            memory_limit=settings.memory or 1 / most,
+            preload=[_IGNORE_CTRL_C, *dask.config.get("distributed.worker.preload")],
+            host="127.0.0.1",
+            dashboard_address=f"127.0.0.1:{_dashboard_port()}",
+        ) as cluster,
+    ):
         if fewest < most:
             cluster.adapt(minimum=fewest, maximum=most)
         with Client(cluster) as client:

@@ -3,12 +3,15 @@
 import contextlib
 import sys
 import threading
-import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
-NOTEBOOK_SECONDS = 0.5
+if TYPE_CHECKING:
+    from rich.progress import TaskID
+
+NOTEBOOK_SECONDS = 1.0
 LOG_SECONDS = 30.0
+"""The time between two drawings of the bars under a cell, and between two lines in a log."""
 
 
 class _Display:
@@ -28,67 +31,102 @@ class _Display:
             console=self.console,
             refresh_per_second=4,
             redirect_stdout=False,
+            transient=True,
         )
-        self._live = self.console.is_terminal and not self.console.is_jupyter
         self._lock = threading.Lock()
-        self._cell: Any = None
-        self._drawn = 0.0
+        self._drawing = contextlib.ExitStack()
 
-    def add(self, label: str, total: int) -> Any:
+    def add(self, label: str, total: int) -> TaskID:
         with self._lock:
             bar = self._bars.add_task(label, total=total)
-            if len(self._bars.tasks) == 1:
-                self._drawn = time.monotonic()
-                if self._live:
-                    self._bars.start()
-                elif self.console.is_jupyter:  # rich's own live display needs ipywidgets
-                    from IPython.display import display
-
-                    self._cell = display(self._bars, display_id=True)
+            if self._bars.task_ids == [bar]:
+                self._drawing.enter_context(self._draw())
             return bar
 
-    def advance(self, bar: Any) -> None:
-        with self._lock:
-            self._bars.advance(bar)
-            if time.monotonic() - self._drawn > (NOTEBOOK_SECONDS if self._cell else LOG_SECONDS):
-                self._draw()
+    def advance(self, bar: TaskID) -> None:
+        self._bars.advance(bar)
 
-    def remove(self, bar: Any) -> None:
+    def remove(self, bar: TaskID) -> None:
         with self._lock:
             if self._bars.task_ids == [bar]:
-                self._draw()
                 self.close()
             self._bars.remove_task(bar)
 
     def close(self) -> None:
-        if self._live and self._bars.live.is_started:
-            self._bars.stop()
+        self._drawing.close()
 
-    def _draw(self) -> None:
-        self._drawn = time.monotonic()
-        if self._cell:
-            self._cell.update(self._bars)
-        elif not self._live:
-            counts = (f"{bar.description}: {bar.completed:.0f}/{bar.total:.0f}" for bar in self._bars.tasks)
-            print(", ".join(counts), file=sys.stderr, flush=True)
+    def _draw(self) -> contextlib.AbstractContextManager[None]:
+        if self.console.is_jupyter:
+            return self._under_the_cell()
+        return self._in_the_terminal() if self.console.is_interactive else self._in_the_log()
+
+    @contextlib.contextmanager
+    def _in_the_terminal(self) -> Iterator[None]:
+        with self._bars:
+            yield
+        self.console.print(self._bars)
+
+    @contextlib.contextmanager
+    def _under_the_cell(self) -> Iterator[None]:
+        """Rich's own live display would need ipywidgets."""
+        from IPython.display import display
+
+        output = display(self._bars, display_id=True)
+        with _repeating(lambda: output.update(self._bars), NOTEBOOK_SECONDS):
+            yield
+
+    @contextlib.contextmanager
+    def _in_the_log(self) -> Iterator[None]:
+        written = ""
+
+        def write_if_changed() -> None:
+            nonlocal written
+            line = ", ".join(f"{bar.description}: {bar.completed:.0f}/{bar.total:.0f}" for bar in self._bars.tasks)
+            if line != written:
+                print(line, file=sys.stderr, flush=True)
+            written = line
+
+        with _repeating(write_if_changed, LOG_SECONDS):
+            yield
+
+
+@contextlib.contextmanager
+def _repeating(draw: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Call `draw` at intervals, so that the clock runs while nothing finishes, and once more at the end."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            draw()
+
+    clock = threading.Thread(target=repeat, name="pangeo-fi-progress", daemon=True)
+    clock.start()
+    yield
+    ended.set()
+    clock.join()
+    draw()
 
 
 _display: _Display | None = None
+_watchers = 0
 
 
 @contextlib.contextmanager
 def show_progress() -> Iterator[None]:
-    """Show the progress of the work done inside, on standard error or under the notebook's cell."""
-    global _display
-    if _display is not None:
-        yield
-        return
-    _display = opened = _Display()
+    """Show the progress of the work done inside, on standard error or under the notebook's cell.
+
+    A notebook's connections may end in any order, so the display lasts until the last of them does.
+    """
+    global _display, _watchers
+    _display = display = _display or _Display()
+    _watchers += 1
     try:
         yield
     finally:
-        _display = None
-        opened.close()
+        _watchers -= 1
+        if not _watchers:
+            _display = None
+            display.close()
 
 
 def track[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
@@ -113,3 +151,9 @@ def say(text: str, link: str = "") -> None:
         from rich.text import Text
 
         _display.console.print(Text.assemble(text, (link, Style(link=link or None))), soft_wrap=True)
+
+
+def notify(text: str) -> None:
+    """Show a line that the user must see, even with no progress display."""
+    with show_progress():
+        say(text)

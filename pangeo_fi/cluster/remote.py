@@ -1,5 +1,6 @@
 """Code for schedulers and workers that may lack pangeo-fi. It travels by value, so it imports none of the package."""
 
+import asyncio
 import hashlib
 import importlib
 import importlib.util
@@ -10,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from distributed import WorkerPlugin
+from distributed import SchedulerPlugin, WorkerPlugin
 
 PACKAGE = "pangeo_fi"
 
@@ -75,3 +76,38 @@ class Environment(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         os.environ.update(self.variables)
+
+
+class StopWhenAbandoned(SchedulerPlugin):
+    """Shuts a gateway's cluster down once it has had no client for some time, as after the crash of a kernel."""
+
+    name = "pangeo-fi-stop-when-abandoned"
+
+    def __init__(self, owner: str, seconds: float) -> None:
+        self.clients = {owner}
+        self.seconds = seconds
+        self._countdown: asyncio.Task[None] | None = None
+
+    def add_client(self, scheduler: Any, client: str) -> None:
+        if client.startswith("Client-worker"):  # that of a task, which would keep its own cluster alive
+            return
+        self.clients.add(client)
+        if self._countdown:
+            self._countdown.cancel()
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if self.clients == {client}:
+            self._countdown = asyncio.create_task(self._shut_down_later())
+        self.clients.discard(client)
+
+    async def _shut_down_later(self) -> None:
+        from dask_gateway.scheduler_preload import make_gateway_client
+
+        await asyncio.sleep(self.seconds)
+        await make_gateway_client().shutdown()
+
+
+def is_abandoned(asking: str, dask_scheduler: Any) -> bool:
+    """Whether pangeo-fi started this cluster, and it has no client but the one that is `asking`."""
+    watch = dask_scheduler.plugins.get(StopWhenAbandoned.name)
+    return watch is not None and watch.clients == {asking}

@@ -15,11 +15,23 @@ Count = Annotated[int, pydantic.Field(ge=1, strict=True)]
 _WORDS: tuple[Kind, ...] = ("auto", "none", "local", "gateway")
 _APPLY_TO = {
     "workers": ("auto", "local", "gateway"),
-    "threads": ("auto", "local"),
-    "memory": ("auto", "local"),
+    "threads": ("auto", "local", "gateway"),
+    "memory": ("auto", "local", "gateway"),
     "options": ("auto", "gateway"),
-    "name": ("gateway",),
+    "name": ("auto", "gateway"),
 }
+"""The kinds of address with which each setting makes sense."""
+
+WORKER_CONFIG = {"distributed.p2p.comm.buffer": "32 MiB", "distributed.p2p.storage.buffer": "32 MiB"}
+"""Dask's own buffers for rechunking, of 1 GiB and 100 MiB, kill small workers."""
+WORKER_VARIABLES = {"MALLOC_TRIM_THRESHOLD_": str(2**25), "MALLOC_MMAP_THRESHOLD_": str(2**22)}
+"""With dask's own, glibc gives back every freed array, and half of a worker's time goes on page faults."""
+
+
+def worker_environment() -> dict[str, str]:
+    """What a worker needs before it starts, all as environment variables. deploy/gateway_policy.py has the same."""
+    from_config = {f"DASK_{key.upper().replace('.', '__')}": value for key, value in WORKER_CONFIG.items()}
+    return from_config | WORKER_VARIABLES
 
 
 class Cluster(Settings):
@@ -36,9 +48,10 @@ class Cluster(Settings):
     """A number of workers, or ``[fewest, most]`` for a cluster that follows the load. By default, one per core on this
     machine and 1 to 8 on a gateway."""
     threads: Count | None = None
-    """Threads in each local worker. By default the cores are shared out."""
+    """Threads in each worker. By default this machine's cores are shared out, or the gateway decides."""
     memory: str | None = None
-    """The memory of each local worker, such as ``"4 GB"``. By default the machine's is shared out."""
+    """The memory of each worker, such as ``"4 GB"``. A gateway that offers fixed sizes gives the smallest that has
+    this much. By default this machine's memory is shared out, or the gateway decides."""
     options: dict[str, Any] = pydantic.Field(default_factory=dict, repr=False)
     """The gateway's own cluster options, such as ``worker_memory`` or ``image``."""
     name: str | None = None
@@ -55,22 +68,32 @@ class Cluster(Settings):
     @property
     def kind(self) -> Kind:
         """The kind of place that `address` names."""
-        return _kind(self.address)
+        return "gateway" if self.name and self.address == "auto" else _kind(self.address)
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """Those of the settings that size a new cluster which were given."""
+        return {name: size for name in ("workers", "threads", "memory", "options") if (size := getattr(self, name))}
 
     def override(self, **changes: Any) -> Self:
         """Like `replace`, but another kind of address drops the settings that do not apply to it."""
         kind = _kind(changes.get("address", self.address))
         kept = {name: value for name, value in self if kind in _APPLY_TO.get(name, (kind,))}
-        if kind == "local" and self.kind == "gateway":  # a size that suits a cloud would swamp one machine
+        if {kind, self.kind} == {"local", "gateway"}:  # one machine is shared out, and a cloud's workers are ordered
+            del kept["threads"], kept["memory"]
+        if (self.kind, kind) == ("gateway", "local"):  # a number that suits a cloud would swamp one machine
             del kept["workers"]
         return type(self)(**{**kept, **changes})
 
     @pydantic.field_validator("workers", mode="wrap")
     @classmethod
     def _count_or_range(cls, given: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
-        typed = re.fullmatch(r"(\d+)(?:-(\d+))?", given.replace(" ", "")) if isinstance(given, str) else None
+        workers = given
+        if isinstance(given, str) and (typed := re.fullmatch(r"(\d+)(?:-(\d+))?", given.replace(" ", ""))):
+            fewest, most = typed.groups()
+            workers = (int(fewest), int(most)) if most else int(fewest)
         try:
-            workers = validate(given if not typed else (int(typed[1]), int(typed[2])) if typed[2] else int(typed[1]))
+            workers = validate(workers)
         except pydantic.ValidationError:
             raise ValueError(f"Give 1 or more workers, or a range such as 2-20. Found {given!r}.") from None
         if isinstance(workers, tuple) and workers[0] > workers[1]:
@@ -96,10 +119,11 @@ class Cluster(Settings):
         kind = self.kind
         for name, kinds in _APPLY_TO.items():
             if getattr(self, name) and kind not in kinds:
-                hint = " A gateway sizes its workers through `options`." if kind == "gateway" else ""
-                raise ValueError(f"`{name}` needs the address {' or '.join(map(repr, kinds))}, not {kind!r}.{hint}")
-        if self.name and (self.workers or self.options):
-            raise ValueError("A cluster that is joined by `name` keeps its size: leave out `workers` and `options`.")
+                raise ValueError(f"`{name}` needs the address {' or '.join(map(repr, kinds))}, not {kind!r}.")
+        if self.name and self.sizes:
+            raise ValueError(
+                f"A cluster that is joined by `name` keeps its size: leave out {' and '.join(self.sizes)}."
+            )
         return self
 
 

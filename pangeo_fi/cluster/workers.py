@@ -9,6 +9,7 @@ import cloudpickle
 from distributed import Client, LocalCluster, PipInstall
 
 from pangeo_fi.cluster import remote
+from pangeo_fi.cluster.progress import say
 from pangeo_fi.cluster.settings import Cluster
 from pangeo_fi.errors import InputError
 
@@ -50,6 +51,7 @@ def prepare(client: Client, settings: Cluster) -> None:
         client.run_on_scheduler(remote.unpack, files)  # the scheduler unpickles each graph
         client.register_plugin(remote.Ship(files))
     if not client.nthreads():
+        say("Waiting for the first worker")
         client.submit(int, pure=False).add_done_callback(id)  # wakes a cluster that adapts from no workers
         try:
             client.wait_for_workers(1, timeout=settings.timeout)

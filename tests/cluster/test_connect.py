@@ -8,7 +8,8 @@ import pytest
 from distributed import Client
 
 import pangeo_fi as pfi
-from pangeo_fi.cluster.tasks import active_client, stream
+from pangeo_fi.cluster.connect import active_client
+from pangeo_fi.cluster.tasks import stream
 from tests.servers import HOST, free_ports, wait_until
 
 

@@ -55,7 +55,6 @@ def test_a_study_for_a_gateway_can_be_pointed_elsewhere():
         ({"workers": "many"}, "range such as 2-20"),
         ({"workers": [8, 2]}, "fewest to the most"),
         ({"memory": 4}, "with its unit"),
-        ({"address": "gateway", "memory": "4 GB"}, "through `options`"),
         ({"address": "node7:8786", "workers": 2}, "`workers` needs the address"),
         ({"address": "gateway", "name": "abc", "workers": 2}, "keeps its size"),
     ],
