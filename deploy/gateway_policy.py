@@ -11,7 +11,15 @@ c = get_config()  # noqa: F821
 
 # Without a service name the gateway accepts any token of the hub's, whatever its scopes.
 c.JupyterHubAuthenticator.jupyterhub_service_name = "dask-gateway"
+c.JupyterHubAuthenticator.cache_max_age = 30  # the seconds for which a revoked token may still work
 c.ClusterConfig.idle_timeout = IDLE_SECONDS
+# What pangeo-fi's workers need before they start: small buffers for rechunking, and freed memory kept for reuse.
+c.ClusterConfig.environment = {
+    "DASK_DISTRIBUTED__P2P__COMM__BUFFER": "32 MiB",
+    "DASK_DISTRIBUTED__P2P__STORAGE__BUFFER": "32 MiB",
+    "MALLOC_TRIM_THRESHOLD_": "33554432",
+    "MALLOC_MMAP_THRESHOLD_": "4194304",
+}
 
 
 def size_workers(options):
@@ -37,7 +45,7 @@ class BackendWithUserLimit(import_item(c.DaskGateway.backend_class)):
         if len(running) >= CLUSTERS_PER_USER:
             raise PublicException(
                 f"Each user may run {CLUSTERS_PER_USER} clusters, and you have {', '.join(running)}. "
-                "Join one by its name, or stop it with dask_gateway.Gateway().stop_cluster(name)."
+                "Join one with pfi.connect(name=name), or stop it with dask_gateway.Gateway().stop_cluster(name)."
             )
         return await super().start_cluster(user, cluster_options)
 

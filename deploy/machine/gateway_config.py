@@ -19,6 +19,8 @@ c.DaskGateway.authenticator_class = "dask_gateway_server.auth.JupyterHubAuthenti
 # Clusters run under the operator's account. Do not switch to LocalBackend, which runs as root: in release 2026.3.0 it
 # makes the user who starts a cluster the owner of "/".
 c.DaskGateway.backend_class = "dask_gateway_server.backends.local.UnsafeLocalBackend"
+# A scheduler or worker that is asked to stop has nothing to save, so it gets 2 s and not 10.
+c.LocalBackend.sigint_timeout = 2
 c.ClusterConfig.scheduler_cmd = [sys.executable, "-m", "dask", "scheduler"]
 c.ClusterConfig.worker_cmd = [sys.executable, "-m", "dask", "worker", "--host", "127.0.0.1"]
 c.ClusterConfig.scheduler_memory = "1 G"

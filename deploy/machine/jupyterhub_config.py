@@ -4,6 +4,8 @@ The hub itself generates its cookie secret and the tokens of the proxy and the g
 """
 
 import contextlib
+import functools
+import hmac
 import json
 import os
 import secrets
@@ -12,6 +14,7 @@ import sys
 from pathlib import Path
 
 from jupyterhub.auth import Authenticator
+from tornado.ioloop import PeriodicCallback
 
 HERE = Path(__file__).parent
 HOST = "127.0.0.1"
@@ -29,17 +32,56 @@ c.ConfigurableHTTPProxy.api_url = f"http://{HOST}:{proxy}"
 
 
 class PasswordFiles(Authenticator):
-    """Checks a password against the file of that user's name in ``passwords/``."""
+    """Checks a password against the file of that user's name in ``passwords/``.
+
+    A user who is removed, or whose password changes, loses their browser sessions, their tokens and their server.
+    """
 
     async def authenticate(self, handler, data):
         name = self.normalize_username(data["username"])
-        expected = Path("passwords", name).read_bytes().strip() if name in self.allowed_users else b""
-        return name if expected and secrets.compare_digest(expected, data["password"].strip().encode()) else None
+        expected = self.password_of(name)
+        if not expected or not secrets.compare_digest(expected, data["password"].strip().encode()):
+            return None
+        await self.end_outdated_sessions(name)  # now, or the session that is about to start would end with them
+        return name
+
+    async def refresh_user(self, user, handler=None):
+        return not await self.end_outdated_sessions(user.name)
+
+    def add_user(self, user):
+        """The hub calls this at its start, for every user that it has ever had."""
+        super().add_user(user)
+        PeriodicCallback(functools.partial(self.end_outdated_sessions, user.name), 1000).start()
+
+    def password_of(self, name):
+        """Empty for someone who may not log in."""
+        file = Path("passwords", name)
+        return file.read_bytes().strip() if name in self.allowed_users and file.exists() else b""
+
+    async def end_outdated_sessions(self, name):
+        """Whether the user's sessions were begun with another password than today's, and so had to end."""
+        hub = self.parent
+        digest = hmac.digest(hub.cookie_secret, self.password_of(name), "sha256")
+        earlier = Path("sessions", name)
+        if earlier.exists() and earlier.read_bytes() == digest:
+            return False
+        user = hub.users[name]
+        user.orm_user.cookie_id = secrets.token_hex()
+        for token in [*user.api_tokens, *user.oauth_codes]:
+            hub.db.delete(token)
+        hub.db.commit()
+        earlier.parent.mkdir(exist_ok=True)
+        earlier.write_bytes(digest)
+        if user.active:
+            await hub.proxy.delete_user(user)
+            await user.stop()
+        return True
 
 
 c.JupyterHub.authenticator_class = PasswordFiles
 c.Authenticator.allowed_users = set(json.loads(os.environ["PANGEO_FI_HUB_USERS"]))
 c.Authenticator.allow_existing_users = False
+c.Authenticator.refresh_pre_spawn = True
 
 c.JupyterHub.spawner_class = "simple"
 c.SimpleLocalProcessSpawner.home_dir_template = str(Path.cwd() / "home" / "{username}")

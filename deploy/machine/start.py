@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import http.client
 import json
 import os
 import re
@@ -11,9 +12,16 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import click
+import psutil
+
+LOG = "hub.log"
+STOP_SECONDS = 4
 
 
 @click.command(help=f"{__doc__} USERS may log in: by default, only you. Ctrl-C stops everything.")
@@ -33,26 +41,66 @@ def start(users: tuple[str, ...], port: int, state: Path, share_account: bool) -
     require_machine(port)
 
     private_folder(state)
-    click.echo(f"Log in at http://127.0.0.1:{port}/")
+    url = f"http://127.0.0.1:{port}/"
+    welcome = [f"Log in at {url}"]
     for user in users:
-        click.echo(f"  as {user}, with the password in {password_file(state, user)}")
+        welcome.append(f"  as {user}, with the password in {password_file(state, user)}")
     os.environ.update(PANGEO_FI_HUB_PORT=str(port), PANGEO_FI_HUB_USERS=json.dumps(users))
-    sys.exit(run_hub(state))
+
+    click.echo(f"Starting the hub. Its log is {state / LOG}")
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), running_hub(state) as hub:
+        while hub.poll() is None and not is_ready(url):
+            time.sleep(0.25)
+        if hub.poll() is None:
+            click.echo("\n".join([*welcome, "Ctrl-C stops it."]))
+        hub.wait()
+        last_lines = (state / LOG).read_text(errors="replace").splitlines()[-20:]
+        raise click.ClickException("\n".join(["The hub stopped. Its log ends:", *last_lines]))
 
 
-def run_hub(state: Path) -> int:
-    """Run the hub until it ends or is interrupted, and leave nothing of it running."""
+@contextlib.contextmanager
+def running_hub(state: Path) -> Iterator[subprocess.Popen]:
+    """Start the hub. On the way out, leave nothing of it running."""
     config = Path(__file__).resolve().with_name("jupyterhub_config.py")
     proxy = state / "jupyterhub-proxy.pid"
     earlier = proxy.exists() and proxy.read_text()
-    hub = subprocess.Popen(["jupyterhub", "--config", config, "--log-level=WARN"], cwd=state, start_new_session=True)
+    with (state / LOG).open("a") as log:
+        command = ["jupyterhub", "--config", config, "--log-level=WARN"]
+        hub = subprocess.Popen(command, cwd=state, stdout=log, stderr=log, start_new_session=True)
+    try:
+        yield hub
+    finally:
+        stop(hub)
+        with contextlib.suppress(OSError):
+            if (pid := proxy.read_text()) != earlier:  # a hub that fails leaves its proxy on the port
+                os.kill(int(pid), signal.SIGTERM)
+
+
+def is_ready(url: str) -> bool:
+    """Whether the gateway answers through the hub's proxy, which is the last thing to start."""
+    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=5)
+    with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException):
+        connection.request("GET", "/services/dask-gateway/api/health")
+        return connection.getresponse().status == 200
+    return False
+
+
+def stop(hub: subprocess.Popen) -> None:
+    """Ask the hub and all that it started to end at once. By itself it would wait for each of them in turn."""
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda *_: hub.terminate())
-    hub.wait()
-    with contextlib.suppress(OSError):
-        if (pid := proxy.read_text()) != earlier:  # a hub that fails leaves its proxy on the port
-            os.kill(int(pid), signal.SIGTERM)
-    return hub.returncode
+        signal.signal(ending, signal.SIG_IGN)
+    if hub.poll() is not None:
+        return
+    family = psutil.Process().children(recursive=True)
+    for process in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.terminate()
+    _, still_running = psutil.wait_procs(family, timeout=STOP_SECONDS)
+    for process in still_running:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def require_users(users: tuple[str, ...], share_account: bool) -> None:

@@ -1,6 +1,7 @@
 """A real JupyterHub and dask-gateway on loopback, from deploy/machine."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,18 +14,24 @@ import psutil
 import pytest
 import requests
 import xarray as xr
-from dask_gateway import Gateway
+from dask_gateway import Gateway, JupyterHubAuth
 
 import pangeo_fi as pfi
 from pangeo_fi.cluster.gateway import close_gateway
 from tests.cluster.hub import START, Server, start_hub
 from tests.servers import HOST, wait_until
 
+pytestmark = pytest.mark.slow
 
-@pytest.fixture(scope="module")
-def hub(need, tmp_path_factory):
+
+@pytest.fixture(scope="module", autouse=True)
+def _proxy(need):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     need(shutil.which("configurable-http-proxy", path=path), "the hub needs configurable-http-proxy: see `make hub`")
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
     with start_hub(tmp_path_factory.mktemp("hub") / "state", "ada", "grace") as running:
         yield running
 
@@ -99,6 +106,125 @@ def test_a_notebook_reads_s3_on_a_gateway_cluster_and_gets_the_serial_result(hub
     assert gateway.list_clusters() == []
     serial = pfi.stzfi(pfi.anomalies(fields), pfi.ESN(**settings), surrogates=19)
     xr.testing.assert_allclose(xr.load_dataset(hub.state / "home" / "ada" / "result.nc"), serial, rtol=1e-6, atol=1e-9)
+
+
+def test_each_plotting_cell_shows_its_figure(server):
+    cells = [
+        "import pangeo_fi as pfi; z = pfi.anomalies(pfi.simulate_e3sm(None, 48, (4, 6))[['T050']])",
+        "pfi.plot.global_means(z);",
+        "pfi.plot.zonal_means(z);",
+        "import matplotlib.pyplot as plt; plt.plot([1, 2]);",
+        "z.T050.mean(['lat', 'lon']).plot();",
+    ]
+    pictures = [sum("image/png" in sent.get("data", {}) for sent in cell) for cell in server.outputs(cells)]
+    assert pictures == [0, 1, 1, 1, 1]
+
+
+def test_the_clock_of_a_bar_runs_while_nothing_finishes(server):
+    cell = "import time; from pangeo_fi.cluster.progress import show_progress, track\n"
+    cell += "with show_progress(): [time.sleep(3) for _ in track([1], 'waiting', 1)]"
+    assert len(set(re.findall(r"0/1\S* \S*(0:\d\d:\d\d)", server.run([cell])))) > 1
+
+
+def running(gateway):
+    return [cluster.name for cluster in gateway.list_clusters()]
+
+
+WORKER_MEMORY = "print({worker['memory_limit'] for worker in connection.client.scheduler_info()['workers'].values()})"
+
+
+def test_a_second_connect_changes_the_cluster_and_can_close_it(server, gateway):
+    shown = server.run(["import pangeo_fi as pfi; connection = pfi.connect(workers=1, memory='1 GiB')"])
+    [first] = running(gateway)
+    assert re.search(f"(?s)Starting the cluster {first}.*Dashboard.*Waiting for the first worker", shown)
+
+    server.run(["connection = pfi.connect(workers=2)", "connection.client.wait_for_workers(2, timeout=120)"])
+    assert running(gateway) == [first]
+
+    shown = server.run(["connection = pfi.connect(workers=1, options={'worker_memory': 0.75})", WORKER_MEMORY])
+    assert "has other workers and options" in shown
+    assert f"{{{3 * 2**28}}}" in shown
+    [second] = running(gateway)
+    assert second != first
+
+    server.run(["with pfi.connect(): pass", "connection = pfi.connect()"])
+    assert running(gateway) == [second]
+    server.run(["connection.close()"])
+    assert running(gateway) == []
+
+
+def test_a_lost_cluster_is_replaced_by_connect_and_by_the_next_analysis(server, gateway):
+    server.run(["import time, pangeo_fi as pfi; connection = pfi.connect(workers=1)"])
+    [first] = running(gateway)
+    gateway.stop_cluster(first)
+    shown = server.run(["connection = pfi.connect(workers=1)"])
+    [second] = running(gateway)
+    assert "The cluster was lost" in shown
+    assert first not in shown
+
+    gateway.stop_cluster(second)
+    shown = server.run(
+        [
+            "while connection.client.status == 'running': time.sleep(0.1)",
+            "pfi.eofs(pfi.anomalies(pfi.simulate_e3sm(None, 48, (4, 6))[['T050']])['T050'], 2)",
+            "assert sum(connection.client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 1",
+        ]
+    )
+    assert "The cluster was lost" in shown
+    server.run(["connection.close()"])
+    assert running(gateway) == []
+
+
+def test_a_crashed_kernels_cluster_can_be_joined_and_gives_way_to_a_new_one(server, gateway):
+    keep = "import pangeo_fi as pfi, pangeo_fi.cluster.gateway; pfi.cluster.gateway.ABANDONED_SECONDS = {}"
+    others = gateway.submit()
+    server.run([keep.format(600), "pfi.connect(workers=1)"])
+    [left] = set(running(gateway)) - {others}
+    server.crash_kernel()
+
+    joining = f"with pfi.connect(name={left!r}) as client: assert client.submit(sum, [1, 2]).result() == 3"
+    server.run([keep.format(1), joining])
+    assert f"Stopping the cluster {left}" in server.run(["pfi.connect(workers=1)"])
+    assert len(set(running(gateway)) - {others, left}) == 1
+
+    server.crash_kernel()
+    wait_until(lambda: running(gateway) == [others], "the abandoned cluster to shut down")
+
+
+def test_stopping_a_server_stops_its_cluster(hub, gateway):
+    graces = Gateway(hub.gateway, auth=JupyterHubAuth(hub.token("grace")))
+    server = Server(hub, "grace")
+    server.run(["import pangeo_fi as pfi; connection = pfi.connect(workers=1)"])
+    assert len(running(graces)) == 1
+    server.stop()
+    wait_until(lambda: not running(graces), "the cluster to shut down")
+    close_gateway(graces)
+
+
+def test_sessions_end_with_a_change_of_password_and_with_removal(tmp_path):
+    def is_let_in(hub, session):
+        return session.get(f"{hub.url}/hub/home", allow_redirects=False).status_code == 200
+
+    def works(hub, token):
+        return requests.get(f"{hub.url}/hub/api/user", headers={"Authorization": f"token {token}"}).ok
+
+    with start_hub(tmp_path / "state", "ada", "grace") as hub:
+        old, graces = (hub.log_in(name, hub.password(name))[0] for name in ("ada", "grace"))
+        tokens = {name: hub.token(name) for name in ("ada", "grace")}
+        Server(hub, "ada")
+        [notebook_server] = [member for member in hub.family() if "jupyterhub-singleuser" in str(member.cmdline())]
+        assert is_let_in(hub, old)
+
+        (hub.state / "passwords" / "ada").write_text("another\n")
+        new, _ = hub.log_in("ada", "another")
+        assert [is_let_in(hub, session) for session in (old, new, graces)] == [False, True, True]
+        assert [works(hub, token) for token in tokens.values()] == [False, True]
+        wait_until(lambda: not notebook_server.is_running(), "the server to stop")
+
+    with start_hub(tmp_path / "state", "ada") as hub:
+        assert [is_let_in(hub, session) for session in (new, graces)] == [True, False]
+        assert "/hub/login" in graces.get(f"{hub.url}/hub/spawn").url
+        assert not works(hub, tokens["grace"])
 
 
 def test_no_token_is_refused(hub, gateway, monkeypatch):
