@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 
 from jupyterhub.auth import Authenticator
+from jupyterhub.spawner import SimpleLocalProcessSpawner
 from tornado.ioloop import PeriodicCallback
 
 HERE = Path(__file__).parent
@@ -83,7 +84,18 @@ c.Authenticator.allowed_users = set(json.loads(os.environ["PANGEO_FI_HUB_USERS"]
 c.Authenticator.allow_existing_users = False
 c.Authenticator.refresh_pre_spawn = True
 
-c.JupyterHub.spawner_class = "simple"
+
+class GentleSpawner(SimpleLocalProcessSpawner):
+    """Stops a server with SIGTERM, on which it lets its kernels close their clusters. On SIGINT it abandons them."""
+
+    async def stop(self, now=False):
+        if not now and self.proc:
+            self.proc.terminate()
+            await self.wait_for_death(self.interrupt_timeout)
+        await super().stop(now)
+
+
+c.JupyterHub.spawner_class = GentleSpawner
 c.SimpleLocalProcessSpawner.home_dir_template = str(Path.cwd() / "home" / "{username}")
 c.Spawner.args = ["--allow-root"] if os.geteuid() == 0 else []
 c.Spawner.cmd = [str(HERE.parent / "singleuser.sh")]

@@ -1,4 +1,8 @@
-"""Starting or joining a cluster, keeping it across a notebook's cells, and closing what was started."""
+"""Starting or joining a cluster, keeping it across a notebook's cells, and closing what was started.
+
+Clients are closed by `close`, never by their own ``with``. That would keep a dead one as dask's default, and fail when
+a kernel exits, because it must end in the context where it began.
+"""
 
 import atexit
 import contextlib
@@ -124,6 +128,8 @@ class Connection:
         if session := self._session:
             self._opened.callback(setattr, session, "in_with_block", session.in_with_block)
             session.in_with_block = True
+        if self.client is not None and self.client is not default_client_or_none():  # inside a `with Client():`
+            self._opened.enter_context(self.client.as_current())
         return self.client
 
     def __exit__(self, *error: object) -> None:
@@ -203,12 +209,14 @@ def active_client() -> Client | None:
 def _live_client() -> Client | None:
     """The default client. Work that was meant for a cluster never moves to this process because the cluster ended."""
     with _changing:
-        if _sessions and _running_client() is None:
-            session = _sessions[-1]
+        if not _sessions or _running_client() is not None:
+            return default_client_or_none()
+        session = _sessions[-1]
+        if session.client.status != "running":
             if not session.is_ours:
                 raise ConnectionError("The connection to the scheduler was lost. Connect again, or close it.")
             session.restart(_LOST)
-        return default_client_or_none()
+        return session.client
 
 
 def default_client_or_none() -> Client | None:
@@ -257,7 +265,7 @@ def _make_ready(client: Client, settings: Cluster) -> None:
     prepare(client, settings)
 
 
-def _join(settings: Cluster) -> Client:
+def _join(settings: Cluster) -> contextlib.AbstractContextManager[Client]:
     """A client of a scheduler that is already running."""
     from distributed import Client
 
@@ -266,8 +274,8 @@ def _join(settings: Cluster) -> Client:
         raise InputError(f"There is no scheduler file {address}. Start the scheduler first.")
     try:
         if address.endswith(".json"):
-            return Client(scheduler_file=address)
-        return Client(None if address == "auto" else address.rstrip("/"))
+            return contextlib.closing(Client(scheduler_file=address))
+        return contextlib.closing(Client(None if address == "auto" else address.rstrip("/")))
     except (OSError, TypeError, ValueError) as error:
         raise InputError(f"Cannot reach a scheduler at {address}: {error}") from error
 
@@ -281,7 +289,7 @@ def _borrow(handed: Any) -> Iterator[Client]:
         yield handed
         return
     cluster = (handed.cluster or handed.scheduler.address) if isinstance(handed, Client) else handed
-    with Client(cluster, security=handed.security) as client:
+    with contextlib.closing(Client(cluster, security=handed.security)) as client:
         yield client
 
 

@@ -49,7 +49,8 @@ def gateway_client(settings: Cluster) -> Iterator[Client]:
             cluster = gateway.connect(name)
             _closed.append(cluster.gateway)
             stack.callback(cluster.close)
-        client = stack.enter_context(cluster.get_client())
+        client = cluster.get_client()
+        stack.callback(client.close)
         if not settings.name:
             client.register_plugin(remote.StopWhenAbandoned(client.id, ABANDONED_SECONDS))
             resize(client, settings.workers)

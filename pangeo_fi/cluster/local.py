@@ -47,7 +47,7 @@ def local_client(settings: Cluster) -> Iterator[Client]:
     ):
         if fewest < most:
             cluster.adapt(minimum=fewest, maximum=most)
-        with Client(cluster) as client:
+        with contextlib.closing(Client(cluster)) as client:
             expect_workers(client, workers)
             yield client
 

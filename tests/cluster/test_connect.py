@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -9,8 +10,11 @@ from distributed import Client
 
 import pangeo_fi as pfi
 from pangeo_fi.cluster.connect import active_client
+from pangeo_fi.cluster.settings import WORKER_CONFIG, WORKER_VARIABLES
 from pangeo_fi.cluster.tasks import stream
 from tests.servers import HOST, free_ports, wait_until
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
@@ -26,6 +30,26 @@ def test_a_local_cluster_is_private_and_closed_whatever_happens(error, capsys):
         raise error
     assert active_client() is None
     wait_until(lambda: not psutil.pid_exists(pid), "the worker to end", 20)
+
+
+def test_a_local_cluster_is_resized_replaced_when_lost_and_closed_by_a_later_connection(capsys):
+    first = pfi.connect("local", workers=1, threads=1)
+    again = pfi.connect("local", workers=1)
+    assert again.client is first.client
+
+    again = pfi.connect(threads=2)
+    assert list(again.client.nthreads().values()) == [2]
+    again.client.shutdown()
+    assert active_client().submit(sum, [1, 2]).result() == 3
+    assert "The cluster was lost" in capsys.readouterr().err
+
+    def settings_here():
+        return {key: dask.config.get(key) for key in WORKER_CONFIG} | {n: os.environ[n] for n in WORKER_VARIABLES}
+
+    assert again.client.submit(settings_here).result() == WORKER_CONFIG | WORKER_VARIABLES
+    again.close()
+    assert active_client() is None
+    first.close()
 
 
 def test_a_script_needs_no_main_guard(tmp_path):
@@ -63,7 +87,23 @@ def test_the_active_client_is_used_and_left_open(client):
     for given in ("auto", None, client):
         with pfi.connect(given) as used:
             assert used is client
+    with pytest.warns(UserWarning, match="without the workers given"), pfi.connect(workers=7) as used:
+        assert used is client
     assert client.submit(sum, [1, 2]).result() == 3
+
+
+def test_a_connection_inside_the_block_of_another_client_gets_the_work(client, two_workers):
+    with pfi.connect(two_workers.scheduler_address) as inner:
+        assert active_client() is inner is not client
+    assert active_client() is client
+
+
+def test_work_does_not_move_to_this_process_when_a_joined_cluster_is_lost(two_workers):
+    with pfi.connect(two_workers.scheduler_address) as client:
+        client.close()
+        with pytest.raises(ConnectionError, match="Connect again"):
+            active_client()
+    assert active_client() is None
 
 
 def test_what_cannot_be_reached_is_named(tmp_path):
