@@ -1,4 +1,4 @@
-"""The figures of the inputs: their anomalies, their EOFs, and a forecast of them."""
+"""The figures of the inputs: their anomalies and their EOFs."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from pangeo_fi.data.grid.axes import field_names, run_dims
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.reductions import Reductions
-from pangeo_fi.plot import style
-from pangeo_fi.plot.compare import Results, chosen, compared
-from pangeo_fi.plot.geography import map_panels
-from pangeo_fi.plot.heatmaps import heatmaps
-from pangeo_fi.plot.style import AxesLike, styled
-from pangeo_fi.plot.timeline import Events, Timeline, open_frame, over_runs, series, time_panels
+from pangeo_fi.plot.drawing import labels, style
+from pangeo_fi.plot.drawing.compare import Results, chosen, compared
+from pangeo_fi.plot.drawing.geography import map_panels
+from pangeo_fi.plot.drawing.heatmaps import Heatmap, heatmaps
+from pangeo_fi.plot.drawing.style import AxesLike, styled
+from pangeo_fi.plot.drawing.timeline import Events, Timeline, open_frame, over_runs, series, time_panels
 
 Fields = xr.Dataset | Reductions | Mapping[str, xr.Dataset]
 Variables = str | Sequence[str] | None
@@ -46,14 +46,14 @@ def zonal_means(
         by: The run coordinate whose values get a column each, as in `importance`.
         ax: Axes to draw on, one for each panel.
     """
-    columns: dict[str, dict[str, xr.DataArray]] = defaultdict(dict)
+    columns: dict[str, dict[str, Heatmap]] = defaultdict(dict)
     for name, means in _overviews(z, variables).items():
         if "zonal_mean" in means:
             for label, part in compared(means, "zonal_mean", ["time", "lat"], by, "").items():
-                columns[label][name] = part["zonal_mean"]
+                columns[label][name] = Heatmap(part["zonal_mean"])
     if not columns:
         raise InputError("None of these variables has latitudes. pfi.plot.global_means draws series and regions.")
-    return heatmaps(columns, "lat", None, event, False, ax)
+    return heatmaps(columns, "lat", event=event, ax=ax)
 
 
 @styled
@@ -73,22 +73,24 @@ def global_means(
     overviews = _overviews(z, variables)
     calm = {} if counterfactual is None else _overviews(counterfactual, None)
     hint = "Pass anomalies, or what Reductions.overview returned."
-    sets = {name: compared(o, "global_mean", ["time"], by, hint) for name, o in overviews.items()}
-    labels = list(dict.fromkeys(label for lines in sets.values() for label in lines if label))
-    colours = {"": style.BLUE} | dict(zip(labels, style.colours(len(labels), style.numbered(labels)), strict=True))
-    figure, axes = time_panels(len(sets), ax, [*labels, "counterfactual"])
-    timeline, entries = Timeline(next(iter(overviews.values()))["time"]), {}
+    sets = {name: compared(means, "global_mean", ["time"], by, hint) for name, means in overviews.items()}
+    conditions = list(dict.fromkeys(label for lines in sets.values() for label in lines if label))
+    colours = dict(zip(conditions, style.colours(len(conditions), style.numbered(conditions)), strict=True))
+
+    figure, axes = time_panels(len(sets), ax)
+    timeline = Timeline(next(iter(overviews.values()))["time"])
+    entries = {}
     for panel, (name, lines) in zip(axes.flat, sets.items(), strict=True):
-        for label, part in lines.items():
-            entries[label or "forced"] = series(panel, timeline, part["global_mean"], colours[label], zorder=3)
+        for label, runs in lines.items():
+            line = series(panel, timeline, runs["global_mean"], colours.get(label, style.BLUE), zorder=3)
+            if label or (calm and not conditions):
+                entries[label or "forced"] = line
         if name in calm:
-            colour = style.GREY if labels else style.ORANGE
+            colour = style.GREY if conditions else style.ORANGE
             entries["counterfactual"] = series(panel, timeline, calm[name]["global_mean"], colour)
-        style.title(panel, style.with_units(name, overviews[name]["global_mean"]))
-    if labels or not calm:
-        entries.pop("forced", None)
-    style.shared_label(axes, "Mean anomaly")
-    style.legend(axes[0, 0], entries | timeline.finish(axes, event))
+        labels.title(panel, style.with_units(name, overviews[name]["global_mean"]))
+    labels.shared_label(axes, "Mean anomaly")
+    labels.legend(axes[0, 0], entries | timeline.finish(axes, event))
     return figure
 
 
@@ -106,25 +108,26 @@ def eofs(e: Results, modes: int = 6, *, ax: AxesLike = None) -> Figure:
         leading = leading.isel({dim: 0 for dim in run_dims(leading["patterns"]) if dim != "mode"}).compute()
         for mode, share in zip(leading["mode"].values, leading["variance_fraction"].values, strict=True):
             pattern = leading["patterns"].sel(mode=mode)
-            maps[f"{style.shorten(name, 12)} EOF {mode} ({share:.0%})".strip()] = pattern / (abs(pattern).max() or 1)
-    return map_panels(maps, "Loading ÷ largest", ax, columns=modes if len(sets) > 1 else 2 if modes == 4 else 3)
+            largest = abs(pattern).max() or 1
+            maps[f"{name} EOF {mode} ({share:.0%})".strip()] = pattern / largest
+    return map_panels(maps, "Loading ÷ largest", ax, columns=modes if len(sets) > 1 else 2)
 
 
 @styled
 def variance_explained(e: Results, *, ax: AxesLike = None) -> Figure:
     """The share of variance that the leading modes explain together, for a result of `pfi.eofs` or a dict of them."""
     sets = compared(e, "variance_fraction", [], None, "Pass what pfi.eofs returned.")
-    names = [name for name in sets if name]
-    top = 0.32 + 0.19 * -(-len(names) // style.legend_columns(names, 4.6))
-    figure, axes = style.panels(1, 1, ax, size=(4.4, 2.2), top=top)
+    figure, axes = style.panels(1, 1, ax, size=(5.6, 2.0))
     panel, entries = axes[0, 0], {}
     for (name, one), colour in zip(sets.items(), style.colours(len(sets)), strict=True):
-        total = over_runs(one["variance_fraction"].cumsum("mode"), ["mode"])[0].values
-        (entries[name],) = panel.plot(np.arange(total.size) + 1, total, "o-", ms=2.5, color=colour, clip_on=False)
-    panel.set(xlabel="Number of modes", ylabel="Variance explained", ylim=(0, 1), xlim=(0, None))
-    panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
-    panel.yaxis.set_major_locator(MaxNLocator(5))
+        total, _ = over_runs(one["variance_fraction"].cumsum("mode"), ["mode"])
+        (line,) = panel.plot(np.arange(total.size) + 1, total.values, "o-", ms=2.5, color=colour, clip_on=False)
+        if name:
+            entries[name] = line
+    panel.set(xlabel="Number of modes", ylim=(0, 1), xlim=(0, None))
+    labels.ylabel(panel, "Variance explained")
+    panel.xaxis.set_major_locator(style.RoundTicks(6, integer=True))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     open_frame(panel)
-    style.legend(panel, {name: entries[name] for name in names})
+    labels.legend(panel, entries)
     return figure

@@ -1,5 +1,6 @@
-"""The figures of how well a network forecasts."""
+"""The figures of how well a forecaster does."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from matplotlib.figure import Figure
 from pangeo_fi.data.cf.times import frequency, label, span, within
 from pangeo_fi.data.grid.axes import space_dims
 from pangeo_fi.errors import InputError
-from pangeo_fi.plot import style
-from pangeo_fi.plot.compare import require
-from pangeo_fi.plot.geography import draw_map
-from pangeo_fi.plot.style import AxesLike, styled
-from pangeo_fi.plot.timeline import Events, Timeline, open_frame, over_runs, series, time_panels
+from pangeo_fi.plot.drawing import labels, marks, style
+from pangeo_fi.plot.drawing.compare import at_lead, require, shortest_lead
+from pangeo_fi.plot.drawing.geography import draw_map
+from pangeo_fi.plot.drawing.style import AxesLike, styled
+from pangeo_fi.plot.drawing.timeline import Events, Timeline, open_frame, over_runs, series, time_panels
 
 BASELINES: dict[str, dict[str, Any]] = {
     "persistence": {"colour": style.GREEN, "lw": 0.9},
@@ -31,34 +32,50 @@ def skill(result: xr.Dataset, *, event: Events = None, ax: AxesLike = None) -> F
 
     A result of `cross_validate` gets a panel for each training period, with the test period shaded: Figs. B1 to B3 of
     Ries et al. (2025). A result of `hold_out` or `stzfi` gets one panel. The bold line is the mean of the runs, and
-    the pale ones are single runs.
+    the pale ones are single runs. Of several leads the shortest is shown.
     """
     require(result, "rmse", "Pass what pfi.cross_validate, pfi.hold_out or pfi.stzfi returned.")
     if "time" not in result["rmse"].dims:
         raise InputError("This result has no errors over time. pfi.plot.tuning draws what pfi.tune returned.")
-    parts = [result.isel(split=i) for i in range(result.sizes["split"])] if "split" in result.dims else [result]
-    baselines = [name for name in BASELINES if f"rmse_{name}" in result]
-    figure, axes = time_panels(len(parts), ax, ["network", *baselines, "test period"], zero=False)
-    timeline, entries = Timeline(result["time"]), {}
+    result = shortest_lead(result)
+    parts = [result.isel(split=at) for at in range(result.sizes["split"])] if "split" in result.dims else [result]
+
+    figure, axes = time_panels(len(parts), ax, zero=False)
+    timeline = Timeline(result["time"])
+    entries: dict[str, Any] = {}
     for panel, part in zip(axes.flat, parts, strict=True):
-        errors = part["rmse"].transpose(..., "time").values.reshape(-1, part.sizes["time"])
-        if 1 < len(errors) <= MOST_RUNS:
-            panel.plot(timeline(part["time"]), errors.T, color=style.BLUE, lw=0.5, alpha=0.3)
-        entries["network"] = series(panel, timeline, part["rmse"], style.BLUE, spread=len(errors) > MOST_RUNS, zorder=3)
-        for name in baselines:
-            entries[name] = series(panel, timeline, part[f"rmse_{name}"], spread=False, **BASELINES[name])
-        if "tested" in part and (x := timeline(part["time"])[part["tested"].values.astype(bool)]).size:
-            entries["test period"] = panel.axvspan(x[0], x[-1], color="#F0F0F0", lw=0, zorder=0)
-            style.title(panel, f"Trained until {part['split'].values}")
+        entries |= _errors_over_time(panel, timeline, part)
+        if "tested" in part and part["tested"].any():
+            tested = timeline(part["time"])[part["tested"].values.astype(bool)]
+            entries["test period"] = panel.axvspan(tested[0], tested[-1], color="#F0F0F0", lw=0, zorder=0)
+            labels.title(panel, f"Trained until {part['split'].values}")
     if "train" in result["rmse"].dims:
-        style.title(axes[0, 0], "Trained on one member, tested on another")
-    style.shared_label(axes, _rmse(result))
-    style.legend(axes[0, 0], entries | timeline.finish(axes, event))
+        labels.title(axes[0, 0], "Trained on one member, tested on another")
+    labels.shared_label(axes, _rmse(result) + at_lead(result))
+    labels.legend(axes[0, 0], entries | timeline.finish(axes, event))
+    labels.note(axes, marks.caution([result]))
     return figure
 
 
+def _errors_over_time(ax: Axes, timeline: Timeline, result: xr.Dataset) -> dict[str, Any]:
+    """Draw the forecaster's errors and those of the baselines. Returns the entries for a legend."""
+    runs = result["rmse"].transpose(..., "time").values.reshape(-1, result.sizes["time"])
+    if 1 < len(runs) <= MOST_RUNS:
+        ax.plot(timeline(result["time"]), runs.T, color=style.BLUE, lw=0.5, alpha=0.3)
+    entries = {"forecaster": series(ax, timeline, result["rmse"], style.BLUE, spread=len(runs) > MOST_RUNS, zorder=3)}
+    for name, look in BASELINES.items():
+        if f"rmse_{name}" in result:
+            entries[name] = series(ax, timeline, result[f"rmse_{name}"], spread=False, **look)
+    if "rmse_held_out" in result:
+        line = series(ax, timeline, result["rmse_held_out"], style.RED, spread=False, lw=0.9)
+        entries["forecaster, on held-out times"] = line
+    return entries
+
+
 def _rmse(result: xr.Dataset, text: str = "RMSE") -> str:
-    return style.with_units(f"{text} of {result.attrs['target']}" if "target" in result.attrs else text, result["rmse"])
+    if "target" in result.attrs:
+        text += f" of {result.attrs['target']}"
+    return style.with_units(text, result["rmse"])
 
 
 @styled
@@ -68,32 +85,42 @@ def tuning(scores: xr.Dataset, *, ax: AxesLike = None) -> Figure:
     The line joins the lowest error at each value, so a flat line marks a setting that hardly matters.
     """
     require(scores, "rmse_train", "Pass what pfi.tune returned.")
-    errors = over_runs(scores["rmse"], ["setting"])[0].values
-    tried = {str(name): c.values for name, c in scores.coords.items() if c.dims == ("setting",) and name != "setting"}
-    varied = {name: values for name, values in tried.items() if len(set(values.tolist())) > 1} or tried
-    width = min(6.4 / len(varied) - 0.12, 2.4) if len(varied) < 7 else 0.95
-    figure, axes = style.panels(1, len(varied), ax, size=(width, 2.0), gap=(0.12, 0), top=0.5)
-    for panel, (name, values) in zip(axes.flat, varied.items(), strict=True):
-        entries = _by_value(panel, values, errors)
-        panel.set_xlabel(name, fontsize=8.5)
-        panel.tick_params(labelleft=panel is axes[0, 0])
+    errors, _ = over_runs(scores["rmse"], ["setting"])
+    along = [name for name, coord in scores.coords.items() if coord.dims == ("setting",) and name != "setting"]
+    tried = {str(name): scores[name].values for name in along}
+    varied = {name: values for name, values in tried.items() if len(set(map(str, values))) > 1} or tried
+
+    columns = len(varied) if ax is not None else min(len(varied), 2 if len(varied) == 4 else 3)
+    figure, axes = style.panels(math.ceil(len(varied) / columns), columns, ax, size=(2, 1.7))
+    for index, (name, values) in enumerate(varied.items()):
+        panel = axes.flat[index]
+        entries = _by_value(panel, values, errors.values)
+        labels.xlabel(panel, name.replace("_", " "))
+        panel.tick_params(labelleft=index % columns == 0)
         open_frame(panel)
-    style.shared_label(axes, _rmse(scores, "Test RMSE"))
-    style.legend(axes[0, 0], entries)
+    style.share_y(axes.ravel()[: len(varied)])
+    for unused in axes.flat[len(varied) :]:
+        unused.set_visible(False)
+    labels.shared_label(axes, _rmse(scores, "Test RMSE"))
+    labels.legend(axes[0, 0], entries)
     return figure
 
 
 def _by_value(ax: Axes, values: np.ndarray, errors: np.ndarray) -> dict[str, Any]:
+    """Draw the errors against one setting. Returns the entries for a legend."""
     levels, place = np.unique(values, return_inverse=True)
-    offset = 0.36 * (np.arange(errors.size) * 0.618034 % 1 - 0.5)  # spreads equal errors apart, the same way each time
+    x = place.astype(float)
+    if errors.size > 12:  # spread equal errors apart, the same way each time
+        x += np.random.default_rng(0).uniform(-0.18, 0.18, errors.size)
     lowest = [np.nanmin(errors[place == level]) for level in range(levels.size)]
     winner = np.nanargmin(errors)
-    (every,) = ax.plot(place + offset * (errors.size > 12), errors, "o", ms=2.5, mew=0, color=style.BLUE, alpha=0.6)
+    (every,) = ax.plot(x, errors, "o", ms=2.5, mew=0, color=style.BLUE, alpha=0.6)
     (line,) = ax.plot(lowest, color=style.GREY, lw=0.9)
     (best,) = ax.plot(place[winner], errors[winner], "*", ms=9, mew=0, color=style.RED)
-    names = [f"{level:g}" if isinstance(level, float) else style.shorten(level, 10) for level in levels.tolist()]
-    crowded = sum(map(len, names)) + len(names) > ax.bbox.width / ax.figure.dpi * 13
-    ax.set_xticks(range(levels.size), names, fontsize=7 if crowded else 8)
+
+    names = labels.tick_names([f"{level:g}" if isinstance(level, float) else level for level in levels.tolist()])
+    crowded = levels.size * (max(map(len, names)) + 1) > 12
+    ax.set_xticks(range(levels.size), names, rotation=90 if crowded else 0, **labels.PLAIN)
     ax.set_xlim(-0.5, levels.size - 0.5)
     return {"a setting": every, "lowest": line, "best": best}
 
@@ -113,24 +140,24 @@ def forecast(result: xr.Dataset, time: str | None = None, *, ax: AxesLike = None
         raise InputError(f"The forecast runs from {span(result['time'].values)}, and has no time in {time}.")
     one = result[["forecast", "spread"]].isel(time=steps[0 if time else -1])
     mean, spread = (over_runs(one[name], space_dims(one[name]))[0] for name in ("forecast", "spread"))
-    figure, axes = style.panels(2, 1, ax, size=(4.4, 2.2), left=0.55, right=0.95, top=0.3)
+    figure, axes = style.panels(2, 1, ax, size=(2, 1), maps=True)
     upper, lower = axes.flat
     style.colorbar(draw_map(upper, mean), upper, style.with_units("Anomaly", mean))
     image = draw_map(lower, spread, Normalize(0, style.centred(spread).vmax), style.SEQUENTIAL)
     style.colorbar(image, lower, style.with_units("Standard deviation", spread))
     upper.tick_params(labelbottom=False)
-    style.title(upper, f"{heading} for {label(one['time'], frequency(result['time'].values))}")
-    style.title(lower, "Spread over reservoirs")
+    labels.title(upper, f"{heading} for {label(one['time'], frequency(result['time'].values))}")
+    labels.title(lower, "Spread over reservoirs")
     return figure
 
 
 def _forecast_of_series(result: xr.Dataset, heading: str, ax: AxesLike) -> Figure:
-    figure, axes = time_panels(1, ax, [])
+    figure, axes = time_panels(1, ax)
     timeline, panel = Timeline(result["time"]), axes[0, 0]
     mean, spread = (over_runs(result[name], ["time"])[0].values for name in ("forecast", "spread"))
     panel.plot(timeline(result["time"]), mean)
     band = panel.fill_between(timeline(result["time"]), mean - spread, mean + spread, alpha=0.22, lw=0)
-    style.title(panel, heading)
-    style.shared_label(axes, style.with_units("Anomaly", result["forecast"]))
-    style.legend(panel, {"± spread over reservoirs": band} | timeline.finish(axes))
+    labels.title(panel, heading)
+    labels.shared_label(axes, style.with_units("Anomaly", result["forecast"]))
+    labels.legend(panel, {"± spread over reservoirs": band} | timeline.finish(axes))
     return figure

@@ -7,8 +7,8 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import pangeo_fi as pfi
-from pangeo_fi.plot.geography import draw_map
-from pangeo_fi.plot.timeline import Timeline
+from pangeo_fi.plot.drawing.geography import draw_map
+from pangeo_fi.plot.drawing.timeline import Timeline
 from tests.plot.reading import assert_fits, events, mesh
 
 

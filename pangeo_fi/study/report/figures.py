@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from pangeo_fi import plot
 from pangeo_fi.data.cf.times import label
-from pangeo_fi.plot.geography import mappable
-from pangeo_fi.plot.timeline import over_runs
+from pangeo_fi.plot.drawing.geography import mappable
+from pangeo_fi.plot.drawing.timeline import over_runs
 from pangeo_fi.study.store.groups import dataset
 
 Drawn = Iterator[tuple[str, str, Figure]]

@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 import xarray as xr
 
-from pangeo_fi.plot.style import offscreen
+from pangeo_fi.plot.drawing.style import offscreen
 from pangeo_fi.study.entries.network import errors
 from pangeo_fi.study.report.figures import figures
 from pangeo_fi.study.report.summary import summary

@@ -1,0 +1,215 @@
+"""Titles, axis labels and legends that stay whole in a figure of any width, and stay text whatever they say.
+
+A label keeps its unwrapped words as its artist's name, so it can be wrapped anew when the figure is resized.
+"""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.legend import Legend
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import ScaledTranslation
+
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Names come from users' files, and a $ in one is a dollar sign."""
+
+_LONGEST_WORD = 40
+_SHORTEST_LINE = 6.5
+"""In font sizes. However small the panel, an ordinary word is not broken."""
+_LEGEND = {"borderaxespad": 0, "borderpad": 0.3, "columnspacing": 1.2, "handlelength": 1.5, "handletextpad": 0.5}
+_ABOVE_TITLE = "above the title"
+
+
+class FittedLayout(ConstrainedLayoutEngine):
+    """Constrained layout that wraps the labels and the legend to the room that they have when the figure is drawn."""
+
+    def __init__(self, *, compress: bool = False) -> None:
+        super().__init__(compress=compress)
+        self._entries: Mapping[str, Any] = {}
+        self._legend: Legend | None = None
+        self._legend_width = 0.0
+
+    def set_legend(self, figure: Figure, entries: Mapping[str, Any]) -> Legend:
+        """Put a legend of label → artist across the top of the figure."""
+        if self._legend in figure.legends:
+            figure.legends.remove(self._legend)
+        self._entries, self._legend_width = entries, figure.get_figwidth()
+        self._legend = _make_legend(figure, entries, 72 * self._legend_width, loc="outside upper left")
+        return self._legend
+
+    def execute(self, fig: Figure) -> None:
+        if self._legend in fig.legends and fig.get_figwidth() != self._legend_width:
+            self.set_legend(fig, self._entries)
+        wrap_labels(fig)
+        for _ in range(3):  # a label that takes another line leaves less room for the others
+            super().execute(fig)
+            if not wrap_labels(fig):
+                break
+
+
+def own_layout(ax: Axes) -> FittedLayout | None:
+    """The layout of a figure that `panels` made. The user's own figures have none."""
+    engine = figure_of(ax).get_layout_engine()
+    return engine if isinstance(engine, FittedLayout) else None
+
+
+def figure_of(ax: Axes) -> Figure:
+    """The whole figure, even for axes in a subfigure."""
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def title(ax: Axes, text: object, **font: Any) -> None:
+    """Head a panel."""
+    _keep_whole(ax.set_title(_tidy(text), **font))
+
+
+def xlabel(ax: Axes, text: object) -> None:
+    """Label the horizontal axis."""
+    _keep_whole(ax.set_xlabel(_tidy(text)))
+
+
+def ylabel(ax: Axes, text: object) -> None:
+    """Label the vertical axis."""
+    _keep_whole(ax.set_ylabel(_tidy(text)))
+
+
+def shared_label(axes: np.ndarray, text: str) -> None:
+    """Label the vertical axis of a grid of panels: once if they are the whole figure, and else in each row."""
+    figure = figure_of(axes[0, 0])
+    if len(axes) > 1 and own_layout(axes[0, 0]) and set(axes.flat) >= set(_panels_of(figure)):
+        _keep_whole(figure.supylabel(_tidy(text), fontsize=mpl.rcParams["axes.labelsize"], ma="center"))
+    else:
+        for ax in axes[:, 0]:
+            ylabel(ax, text)
+
+
+def note(axes: np.ndarray, text: str) -> None:
+    """Write a caution under a grid of panels, so that it goes wherever the figure does."""
+    if not text:
+        return
+    corner = axes[-1, 0]
+    if own_layout(corner):
+        figure = figure_of(corner)
+        written = figure.supxlabel(_tidy(text), x=0.01, ha="left", fontsize="small", color="#555555")
+        _keep_whole(written)
+        _wrap(written, 0.97 * 72 * figure.get_figwidth())
+        _make_room(figure, written)
+    else:
+        below = {"xy": (0, 0), "xycoords": ("axes fraction", corner.xaxis), "xytext": (0, -3)}
+        look = {"textcoords": "offset points", "va": "top", "fontsize": "small", "color": "#555555"}
+        _keep_whole(corner.annotate(_tidy(text), **below, **look))
+
+
+def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
+    """Set a legend of label → artist across the top of the figure, or above `ax` in a figure of the user's."""
+    if not entries:
+        return
+    if layout := own_layout(ax):
+        figure = figure_of(ax)
+        _make_room(figure, layout.set_legend(figure, entries))
+    else:
+        _make_legend(ax, entries, _size_in_points(ax)[0], loc="lower left").set_label(_ABOVE_TITLE)
+
+
+def tick_names(names: Sequence[object] | np.ndarray, characters: int = 22) -> list[str]:
+    """Names for the ticks of an axis, each in lines of at most `characters`. Set them with `PLAIN`."""
+    return [textwrap.fill(_tidy(name), characters) for name in names]
+
+
+def wrap_labels(figure: Figure) -> bool:
+    """Wrap each label to the side of its panel, or of the figure. Returns whether any changed."""
+    changed = []
+    for ax in figure.axes:
+        width, height = _size_in_points(ax)
+        texts = [child for child in ax.get_children() if isinstance(child, Text)]
+        changed += [_wrap(text, width) for text in [*texts, ax.xaxis.label]]
+        changed.append(_wrap(ax.yaxis.label, height))
+        _lift_legend(ax, texts)
+    width, height = 0.97 * 72 * figure.get_size_inches()
+    changed += [_wrap(text, height if text.get_rotation() else width) for text in figure.texts]
+    return any(changed)
+
+
+def _tidy(text: object) -> str:
+    """`text` on one line. Only a word far longer than any name is cut."""
+    words = str(text).split()
+    return " ".join(word if len(word) <= _LONGEST_WORD else f"{word[:_LONGEST_WORD]}…" for word in words)
+
+
+def _keep_whole(text: Text) -> None:
+    text.set(label=text.get_text(), **PLAIN)
+
+
+def _wrap(text: Text, points: float) -> bool:
+    """Wrap one of our labels to a length. Any other text, or one that the user has rewritten, is left alone."""
+    words, shown = str(text.get_label()), text.get_text()
+    if not words or "".join(words.split()) != "".join(shown.split()):
+        return False
+    text.set_text(_wrapped(words, text.get_fontproperties(), points))
+    return text.get_text() != shown
+
+
+def _wrapped(words: str, font: FontProperties, points: float) -> str:
+    points = max(points, _SHORTEST_LINE * font.get_size_in_points())
+    if len(words) * font.get_size_in_points() <= points or _width(words, font) <= points:
+        return words
+    characters = math.ceil(1.1 * len(words) * points / _width(words, font))
+    while _width(lines := textwrap.fill(words, characters), font) > points:
+        characters -= 1
+    return lines
+
+
+def _width(lines: str, font: FontProperties) -> float:
+    """The length in points of the longest of `lines`."""
+    return max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines.split("\n"))
+
+
+def _size_in_points(ax: Axes) -> np.ndarray:
+    return 72 * ax.bbox.size / figure_of(ax).dpi
+
+
+def _panels_of(figure: Figure) -> list[Axes]:
+    return [ax for ax in figure.axes if ax.get_subplotspec()]
+
+
+def _make_room(figure: Figure, artist: Text | Legend) -> None:
+    """Make the figure taller by the height of `artist`, so that the panels keep theirs."""
+    figure.set_figheight(figure.get_figheight() + artist.get_window_extent().height / figure.dpi)
+
+
+def _make_legend(parent: Figure | Axes, entries: Mapping[str, Any], points: float, loc: Any) -> Legend:
+    """A legend with as many columns as fit across `points`."""
+    font = FontProperties(size=mpl.rcParams["legend.fontsize"])
+    handle = (_LEGEND["handlelength"] + _LEGEND["handletextpad"] + _LEGEND["columnspacing"]) * font.get_size_in_points()
+    names = [_wrapped(_tidy(name), font, points - handle) for name in entries]
+    widths = np.array([handle + _width(name, font) for name in names])
+    columns = len(names)
+    while columns > 1 and sum(column.max() for column in np.array_split(widths, columns)) > points:
+        columns -= 1
+    made = parent.legend(list(entries.values()), names, loc=loc, ncols=columns, prop=font, frameon=False, **_LEGEND)
+    for text in made.get_texts():
+        text.set(**PLAIN)
+    return made
+
+
+def _lift_legend(ax: Axes, texts: list[Text]) -> None:
+    """Keep our legend on the user's axes just above the title, however many lines that has."""
+    shown = ax.get_legend()
+    if shown is None or shown.get_label() != _ABOVE_TITLE:
+        return
+    titles = [text for text in texts if text.get_text() and text.get_position()[1] >= 1]
+    top = max((text.get_window_extent().y1 for text in titles), default=ax.bbox.y1)
+    figure = figure_of(ax)
+    lift = ScaledTranslation(0, (top - ax.bbox.y1) / figure.dpi, figure.dpi_scale_trans)
+    shown.set_bbox_to_anchor((0, 1), ax.transAxes + lift)
