@@ -110,7 +110,7 @@ def eofs(e: Results, modes: int = 6, *, ax: AxesLike = None) -> Figure:
             pattern = leading["patterns"].sel(mode=mode)
             largest = abs(pattern).max() or 1
             maps[f"{name} EOF {mode} ({share:.0%})".strip()] = pattern / largest
-    return map_panels(maps, "Loading ÷ largest", ax, columns=modes if len(sets) > 1 else 2)
+    return map_panels(maps, "Loading ÷ largest", ax, columns=modes if len(sets) > 1 else None)
 
 
 @styled

@@ -10,7 +10,7 @@ def test_zonal_means_leave_out_a_series(z):
     figure = pfi.plot.zonal_means(z.assign(index=z.AOD.mean(["lat", "lon"])), event="1991-06")
     assert titles(figure) == ["AOD", "LWTUP", "T050"]
     assert_allclose(mesh(figure.axes[2]).get_array(), z.T050.mean(["member", "lon"]).T, atol=1e-5)
-    assert figure.axes[2].child_axes[0].get_ylabel() == "Anomaly (K)"
+    assert figure.axes[-1].get_ylabel() == "Anomaly (K)"
     assert_fits(figure)
 
 
@@ -39,7 +39,7 @@ def test_cross_validation_has_a_panel_for_each_split_with_its_test_period(z, esn
     skill = pfi.cross_validate(z, esn, ["1991-12", "1992-12"])
     figure = pfi.plot.skill(skill)
     assert titles(figure) == ["Trained until 1991-12", "Trained until 1992-12"]
-    assert legend(figure) == ["network", "persistence", "climatology", "replicate", "test period"]
+    assert legend(figure) == ["forecaster", "persistence", "climatology", "replicate", "test period"]
     last = skill.isel(split=1)
     means = [last[f"rmse{name}"].mean("member") for name in ("", "_persistence", "_climatology", "_replicate")]
     assert_allclose(curves(figure.axes[1]), [*last.rmse.values, *means])

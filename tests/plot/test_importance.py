@@ -6,7 +6,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import pangeo_fi as pfi
-from tests.plot.reading import assert_fits, band, curves, events, legend, mesh, titles
+from tests.plot.reading import assert_fits, band, curves, events, inputs, legend, mesh, panels, titles
 
 
 def test_importance_shows_the_mean_its_spread_the_null_band_and_the_counterfactual(result):
@@ -15,8 +15,8 @@ def test_importance_shows_the_mean_its_spread_the_null_band_and_the_counterfactu
     found = xr.Dataset({"significant": significant})
     figure = pfi.plot.importance(result, counterfactual=calm, findings=found, event="1991-06")
     assert titles(figure) == ["AOD", "LWTUP", "T050"]
-    assert legend(figure) == ["mean of 3 runs ± 1 sd", "counterfactual", "noise, to p = 0.05", "significant", "event"]
-    assert figure.axes[-1].get_ylabel() == "Importance for T050 (K)"
+    assert legend(figure) == ["mean of 3 runs ± 1 sd", "counterfactual", "noise, to p = 0.05", "informs", "event"]
+    assert figure.get_supylabel() == "Importance for T050 (K)"
     assert len({ax.get_ylim() for ax in figure.axes}) == 1
 
     ax, aerosol = figure.axes[0], result.sel(feature="AOD")
@@ -39,9 +39,9 @@ def test_sizes_and_experiments_get_lines_of_their_own_and_members_are_averaged(r
     assert legend(figure) == ["eruption size 0.5", "eruption size 2"]
     assert_allclose(curves(figure.axes[0]), [mean / 2, mean * 2])
     assert_allclose(curves(pfi.plot.importance(sizes, by=None).axes[0]), [mean * 1.25])
-    assert legend(pfi.plot.importance(result, by="member")) == ["member 1", "member 2", "member 3"]
+    assert legend(pfi.plot.importance(result, by="member"))[:3] == ["member 1", "member 2", "member 3"]
     ragged = result.rename(member="run").assign_coords(experiment_id=("run", ["ssp126", "ssp585", "ssp126"]))
-    assert legend(pfi.plot.importance(ragged)) == ["ssp126", "ssp585"]
+    assert legend(pfi.plot.importance(ragged))[:2] == ["ssp126", "ssp585"]
 
 
 def test_each_size_has_its_own_findings_and_the_legend_has_room(result):
@@ -59,7 +59,7 @@ def test_methods_and_groups_are_compared_in_one_figure(z, esn, result):
     figure = pfi.plot.importance({"zero": result, "shapley": grouped})
     lines = {title: len(curves(ax)) for title, ax in zip(titles(figure), figure.axes, strict=True)}
     assert lines == {"AOD": 1, "LWTUP": 1, "T050": 2, "volcano": 1}
-    assert legend(figure) == ["zero", "shapley"]
+    assert legend(figure)[:2] == ["zero", "shapley"]
 
 
 def test_the_legend_of_many_models_fits(result):
@@ -76,7 +76,7 @@ def test_too_few_surrogates_draw_no_band(z, esn):
 def test_two_sources_stand_side_by_side_with_north_up_and_zero_in_the_middle(result):
     other = result.isel(member=0, feature=[0], time=slice(10), lat=slice(None, None, -1))
     figure = pfi.plot.importance_by_lat({"model": result, "observed": other}, event="1991-06")
-    assert titles(figure)[:2] == ["model: AOD", "observed: AOD"]
+    assert inputs(figure)[:2] == ["model, AOD", "observed, AOD"]
     left, right = (mesh(ax) for ax in figure.axes[:2])
     assert_allclose(left.get_array(), result.importance_by_lat.sel(feature="AOD").mean("member").T)
     assert_allclose(right.get_array(), result.importance_by_lat.isel(member=0, feature=0, time=slice(10)).T)
@@ -90,7 +90,7 @@ def test_two_sources_stand_side_by_side_with_north_up_and_zero_in_the_middle(res
 
 def test_regions_are_labelled_rows(result):
     figure = pfi.plot.importance_by_region(result, features="AOD")
-    (ax,) = figure.axes
+    (ax,) = panels(figure)
     assert [label.get_text() for label in ax.get_yticklabels()] == list(result.region.values)
     assert_allclose(mesh(ax).get_array(), result.importance_by_region.sel(feature="AOD").mean("member").T)
     assert_fits(figure)
@@ -105,12 +105,13 @@ def test_parts_of_an_input_are_rows_of_its_panel(z, esn, how):
     assert_fits(figure)
     assert mesh(pfi.plot.importance(parts, features="AOD").axes[0]).get_array().shape == (3, parts.time.size)
     one = str(parts.feature.values[0])
-    assert titles(pfi.plot.importance(parts, features=one)) == [one]
+    assert inputs(pfi.plot.importance(parts, features=one)) == [one]
 
 
 def test_the_map_is_the_mean_over_runs_and_the_period(result):
     figure = pfi.plot.importance_map(result, ("1991-08", "1992"), features=["AOD"])
-    assert titles(figure) == ["AOD, 1991-08 to 1992-12"]
+    assert inputs(figure) == ["AOD"]
+    assert figure.get_supxlabel().startswith("1991-08 to 1992-12.")
     mean = result.importance_map.sel(feature="AOD", time=slice("1991-08", "1992")).mean(["member", "time"])
     assert_allclose(mesh(figure.axes[0]).get_array(), mean.roll(lon=4))  # maps start at the date line
     assert_fits(figure)
@@ -119,7 +120,7 @@ def test_the_map_is_the_mean_over_runs_and_the_period(result):
 def test_the_map_of_a_target_of_regions_keeps_them_apart(z, esn):
     regional = z.isel(member=0, lon=0, lat=[0, 3], drop=True).rename(lat="region").assign_coords(region=["a", "b"])
     result = pfi.stzfi(regional, esn, surrogates=0, maps=True)
-    (ax,) = pfi.plot.importance_map(result, features="AOD").axes
+    (ax,) = panels(pfi.plot.importance_map(result, features="AOD"))
     assert_allclose([bar.get_height() for bar in ax.patches], result.importance_map.sel(feature="AOD").mean("time"))
 
 

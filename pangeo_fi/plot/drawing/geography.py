@@ -18,7 +18,7 @@ from pangeo_fi.data.grid.areas import unit_vectors, unwrapped
 from pangeo_fi.data.grid.axes import latitude, longitude
 from pangeo_fi.errors import InputError
 from pangeo_fi.plot.drawing import labels
-from pangeo_fi.plot.drawing.style import DIVERGING, GREY, AxesLike, RoundTicks, centred, colorbar, panels
+from pangeo_fi.plot.drawing.style import DIVERGING, GREY, AxesLike, RoundTicks, centred, colorbar, is_narrow, panels
 
 
 def mappable(field: xr.DataArray) -> bool:
@@ -43,23 +43,23 @@ def draw_map(ax: Axes, field: xr.DataArray, norm: Normalize | None = None, cmap:
     ax.apply_aspect()
     coastlines(ax)
     latitude_ticks(ax)
-    ax.xaxis.set_major_locator(RoundTicks(5, room=1.1, steps=[1, 2, 3, 6, 9, 10], prune="both", min_n_ticks=1))
+    ax.xaxis.set_major_locator(RoundTicks(5, room=1.1, steps=[1, 2, 3, 6, 9, 10], prune="both"))
     ax.xaxis.set_major_formatter(_longitude_label)
     return image
 
 
-def map_panels(fields: Mapping[str, xr.DataArray], label: str, ax: AxesLike, columns: int = 2) -> Figure:
+def map_panels(fields: Mapping[str, xr.DataArray], label: str, ax: AxesLike, columns: int | None = None) -> Figure:
     """A map of each of `fields` under its name, on one scale centred on zero, whose colour bar says `label`."""
     figure, axes = map_grid(len(fields), ax, columns)
     draw_maps(axes, fields, label)
     return figure
 
 
-def map_grid(count: int, ax: AxesLike, columns: int = 2) -> tuple[Figure, np.ndarray]:
+def map_grid(count: int, ax: AxesLike, columns: int | None = None) -> tuple[Figure, np.ndarray]:
     """A figure with axes for `count` maps, in rows of `columns`. Only the maps at its edges label their axes."""
     if ax is not None:
         return panels(1, count, ax)
-    columns = min(columns, count)
+    columns = min(columns or (1 if is_narrow() else 2), count)
     figure, axes = panels(math.ceil(count / columns), columns, size=(2, 1), maps=True)
     for index, panel in enumerate(axes.flat):
         panel.tick_params(labelleft=index % columns == 0, labelbottom=index + columns >= count)

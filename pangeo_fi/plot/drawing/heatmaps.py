@@ -75,12 +75,14 @@ def heatmaps(
             labels.title(panel, marks.with_verdict(name, column[row].link))
             image, marked = _draw(panel, timeline, column[row]._replace(values=means[label][row]), dim, scale)
             entries |= marked
-            panel.tick_params(labelleft=index == 0 or not shared)
+            leftmost = next(iter(means.values())).get(row)
+            if index and leftmost is not None and _same_rows(leftmost[dim], means[label][row][dim]):
+                panel.tick_params(labelleft=False)
             if is_last and not quantities:
                 colorbar(image, panel, with_units("Anomaly", means[label][row]))
         timeline.finish(axes[:, [index]], event)
         if quantities and (is_last or not shared):
-            colorbar(image, axes[:, index], quantities[label])
+            colorbar(image, axes[:, index], quantities[label], below=len(columns) > 1 and not shared)
     labels.legend(axes[0, 0], entries)
     labels.note(axes, note)
     return figure
@@ -111,6 +113,14 @@ def name_rows(ax: Axes, names: np.ndarray) -> None:
 def rows_height(names: np.ndarray) -> float:
     """The inches that a panel needs for `name_rows`."""
     return _ROW_HEIGHT * _most_lines(labels.tick_names(names)) * min(len(names), _MOST_NAMED_ROWS)
+
+
+def _same_rows(left: xr.DataArray, right: xr.DataArray) -> bool:
+    """Whether one set of labels serves two panels."""
+    if left.name != "lat":
+        return np.array_equal(left.values, right.values)
+    left_ends, right_ends = (np.clip(edges(np.sort(rows.values))[[0, -1]], -90, 90) for rows in (left, right))
+    return np.allclose(left_ends, right_ends, atol=0.5)
 
 
 def _most_lines(names: list[str]) -> int:

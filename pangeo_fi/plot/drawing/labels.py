@@ -1,11 +1,10 @@
-"""Titles, axis labels and legends that stay whole in a figure of any width, and stay text whatever they say.
-
-A label keeps its unwrapped words as its artist's name, so it can be wrapped anew when the figure is resized.
-"""
+"""Titles, axis labels and legends that stay whole in a figure of any width, and stay text whatever they say."""
 
 import math
 import textwrap
+import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
@@ -23,10 +22,22 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Names come from users' files, and a $ in one is a dollar sign."""
 
 _LONGEST_WORD = 40
-_SHORTEST_LINE = 6.5
-"""In font sizes. However small the panel, an ordinary word is not broken."""
+_SMALLEST_TYPE = 0.6
+"""How far a label may shrink for its longest word to fit. Past that, the word is broken."""
 _LEGEND = {"borderaxespad": 0, "borderpad": 0.3, "columnspacing": 1.2, "handlelength": 1.5, "handletextpad": 0.5}
 _ABOVE_TITLE = "above the title"
+
+
+@dataclass
+class _Label:
+    """A label as it was written, so that it can be fitted anew when the figure is resized."""
+
+    words: str
+    size: float
+    shown_size: float
+
+
+_labels = weakref.WeakKeyDictionary[Text, _Label]()
 
 
 class FittedLayout(ConstrainedLayoutEngine):
@@ -74,14 +85,14 @@ def title(ax: Axes, text: object, **font: Any) -> None:
     _keep_whole(ax.set_title(_tidy(text), **font))
 
 
-def xlabel(ax: Axes, text: object) -> None:
+def xlabel(ax: Axes, text: object, **font: Any) -> None:
     """Label the horizontal axis."""
-    _keep_whole(ax.set_xlabel(_tidy(text)))
+    _keep_whole(ax.set_xlabel(_tidy(text), **font))
 
 
-def ylabel(ax: Axes, text: object) -> None:
+def ylabel(ax: Axes, text: object, **font: Any) -> None:
     """Label the vertical axis."""
-    _keep_whole(ax.set_ylabel(_tidy(text)))
+    _keep_whole(ax.set_ylabel(_tidy(text), **font))
 
 
 def shared_label(axes: np.ndarray, text: str) -> None:
@@ -106,9 +117,7 @@ def note(axes: np.ndarray, text: str) -> None:
         _wrap(written, 0.97 * 72 * figure.get_figwidth())
         _make_room(figure, written)
     else:
-        below = {"xy": (0, 0), "xycoords": ("axes fraction", corner.xaxis), "xytext": (0, -3)}
-        look = {"textcoords": "offset points", "va": "top", "fontsize": "small", "color": "#555555"}
-        _keep_whole(corner.annotate(_tidy(text), **below, **look))
+        _keep_whole(corner.set_xlabel(f"{corner.get_xlabel()}\n{_tidy(text)}".strip(), fontsize="small"))
 
 
 def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
@@ -148,26 +157,40 @@ def _tidy(text: object) -> str:
 
 
 def _keep_whole(text: Text) -> None:
-    text.set(label=text.get_text(), **PLAIN)
+    text.set(**PLAIN)
+    size = text.get_fontproperties().get_size_in_points()
+    _labels[text] = _Label(text.get_text(), size, size)
 
 
 def _wrap(text: Text, points: float) -> bool:
-    """Wrap one of our labels to a length. Any other text, or one that the user has rewritten, is left alone."""
-    words, shown = str(text.get_label()), text.get_text()
-    if not words or "".join(words.split()) != "".join(shown.split()):
+    """Fit one of our labels to a length. Any other text, or one that the user has changed, is left alone."""
+    label, shown, font = _labels.get(text), text.get_text(), text.get_fontproperties().copy()
+    if label is None or "".join(label.words.split()) != "".join(shown.split()):
         return False
-    text.set_text(_wrapped(words, text.get_fontproperties(), points))
+    if font.get_size_in_points() != label.shown_size:
+        label.size = font.get_size_in_points()
+    font.set_size(label.size)
+    if not _fits(label.words, font, points):
+        longest_word = _width(max(label.words.split(), key=len), font)
+        font.set_size(label.size * np.clip(0.97 * points / longest_word, _SMALLEST_TYPE, 1))
+    label.shown_size = font.get_size_in_points()
+    text.set_fontsize(label.shown_size)
+    text.set_text("\n".join(_wrapped(line, font, points) for line in label.words.split("\n")))
     return text.get_text() != shown
 
 
 def _wrapped(words: str, font: FontProperties, points: float) -> str:
-    points = max(points, _SHORTEST_LINE * font.get_size_in_points())
-    if len(words) * font.get_size_in_points() <= points or _width(words, font) <= points:
+    if _fits(words, font, points):
         return words
-    characters = math.ceil(1.1 * len(words) * points / _width(words, font))
-    while _width(lines := textwrap.fill(words, characters), font) > points:
+    characters = math.ceil(1.2 * len(words) * points / _width(words, font))
+    while characters > 1 and not _fits(textwrap.fill(words, characters), font, points):
         characters -= 1
-    return lines
+    return textwrap.fill(words, max(characters, 1))
+
+
+def _fits(lines: str, font: FontProperties, points: float) -> bool:
+    surely = len(lines) * font.get_size_in_points() <= points  # spares measuring a short label
+    return surely or _width(lines, font) <= points
 
 
 def _width(lines: str, font: FontProperties) -> float:

@@ -21,7 +21,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import MaxNLocator
 
 from pangeo_fi.errors import InputError
-from pangeo_fi.plot.drawing.labels import FittedLayout, figure_of, wrap_labels, ylabel
+from pangeo_fi.plot.drawing.labels import FittedLayout, figure_of, own_layout, wrap_labels, xlabel, ylabel
 
 AxesLike = Axes | Sequence[Any] | np.ndarray | None
 
@@ -117,6 +117,11 @@ def panels(
     return figure, axes
 
 
+def is_narrow() -> bool:
+    """Whether new figures are a journal's column wide, or have type so large that they look it."""
+    return 72 * mpl.rcParams["figure.figsize"][0] < 32 * mpl.rcParams["font.size"]
+
+
 def _figure_size(rows: int, columns: int, size: tuple[float, float], maps: bool) -> tuple[float, float]:
     letter = mpl.rcParams["font.size"] / 72
     width = mpl.rcParams["figure.figsize"][0] * max(1, columns / _MOST_COLUMNS)
@@ -152,11 +157,16 @@ class RoundTicks(MaxNLocator):
     def __init__(self, most: int, room: float = 0.8, steps: Sequence[float] = (1, 2, 5, 10), **options: Any) -> None:
         super().__init__(most, steps=steps, **options)
         self._most, self._room = most, room
+        self._known: dict[tuple[float, ...], Sequence[float]] = {}
 
     def __call__(self) -> Sequence[float]:
         fitting = int(self.axis.get_tick_space() / self._room)  # type: ignore[union-attr]
-        self.set_params(nbins=min(max(fitting, 2), self._most))
-        return super().__call__()
+        intervals = min(max(fitting, 1), self._most)
+        key = (intervals, *self.axis.get_view_interval())  # type: ignore[union-attr]
+        if key not in self._known:  # a layout asks a dozen times for the same ticks
+            self.set_params(nbins=intervals, min_n_ticks=min(intervals, 2))
+            self._known = {key: super().__call__()}
+        return self._known[key]
 
 
 def share_y(axes: np.ndarray) -> None:
@@ -166,18 +176,26 @@ def share_y(axes: np.ndarray) -> None:
         ax.set_ylim(limits.min(), limits.max())
 
 
-def colorbar(image: ScalarMappable, axes: Axes | Iterable[Axes], text: str, extend: str = "neither") -> None:
-    """Set a colour bar to the right of one panel, or of several. It is a tenth of an inch wide and at most 3 tall."""
+def colorbar(
+    image: ScalarMappable, axes: Axes | Iterable[Axes], text: str, extend: str = "neither", *, below: bool = False
+) -> None:
+    """Set a colour bar beside one panel or several, or `below` them. It is at most 3 inches long."""
     beside = [axes] if isinstance(axes, Axes) else list(axes)
     figure = figure_of(beside[0])
     extent = mpl.transforms.Bbox.union([ax.bbox for ax in beside])
-    width, height = extent.size / figure.dpi
-    length = min(height, 3)
-    shape = {"shrink": length / height, "aspect": length / 0.1, "pad": 0.08 / width}
-    bar = figure.colorbar(image, ax=beside, extend=extend, ticks=RoundTicks(5), **shape)
+    across, along = extent.size[::-1] / figure.dpi if below else extent.size / figure.dpi
+    length = min(along, 3)
+    shape = {"shrink": length / along, "aspect": length / 0.1, "location": "bottom" if below else "right"}
+    if not below:
+        shape["pad"] = 0.08 / across
+    elif own_layout(beside[0]):
+        shape["pad"] = 0.02
+    bar = figure.colorbar(image, ax=beside, extend=extend, ticks=RoundTicks(5, room=1 if below else 0.7), **shape)
     _style_ticks(bar.ax)
-    ylabel(bar.ax, text)
-    bar.ax.yaxis.label.set_fontsize("small")
+    if below:
+        xlabel(bar.ax, text, fontsize="small")
+    else:
+        ylabel(bar.ax, text, fontsize="small")
 
 
 def centred(*values: Any) -> Normalize:
