@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pangeo_fi as pfi
-from tests.plot.reading import assert_fits, band, curves, legend, mesh, titles
+from tests.plot.reading import assert_fits, band, curves, legend, mesh, panels, titles
 
 
 def test_zonal_means_leave_out_a_series(z):
@@ -70,7 +70,7 @@ def test_a_forecast_is_mapped_at_the_time_asked_for(z, esn):
     forecast = pfi.forecast(pfi.fit(one, esn), one)
     figure = pfi.plot.forecast(forecast, "1992-01")
     assert titles(figure)[0] == "Forecast of T050 for 1992-01"
-    for ax, name in zip(figure.axes, ["forecast", "spread"], strict=True):
+    for ax, name in zip(panels(figure), ["forecast", "spread"], strict=True):
         assert_allclose(mesh(ax).get_array(), forecast[name].sel(time="1992-01")[0].roll(lon=4))
     assert_fits(figure)
     with pytest.raises(pfi.InputError, match="no time in 2001"):

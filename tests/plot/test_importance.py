@@ -22,7 +22,7 @@ def test_importance_shows_the_mean_its_spread_the_null_band_and_the_counterfactu
     ax, aerosol = figure.axes[0], result.sel(feature="AOD")
     mean, sd = aerosol.importance.mean("member"), aerosol.importance.std("member", ddof=1)
     assert_allclose(curves(ax), [mean, calm.importance.sel(feature="AOD")])
-    null, spread = map(band, ax.collections)
+    spread, null = map(band, ax.collections)
     assert_allclose(null[1], aerosol.null_upper.mean("member"))
     assert_allclose(spread, [mean - sd, mean + sd])
     assert events(ax) == [pytest.approx(1991 + 5 / 12)]
@@ -121,7 +121,9 @@ def test_the_map_of_a_target_of_regions_keeps_them_apart(z, esn):
     regional = z.isel(member=0, lon=0, lat=[0, 3], drop=True).rename(lat="region").assign_coords(region=["a", "b"])
     result = pfi.stzfi(regional, esn, surrogates=0, maps=True)
     (ax,) = panels(pfi.plot.importance_map(result, features="AOD"))
-    assert_allclose([bar.get_height() for bar in ax.patches], result.importance_map.sel(feature="AOD").mean("time"))
+    assert_allclose(
+        [bar.get_height() for bar in ax.containers[0]], result.importance_map.sel(feature="AOD").mean("time")
+    )
 
 
 def test_it_draws_on_the_users_axes_and_leaves_their_settings_alone(result):

@@ -99,7 +99,8 @@ def degrees(angle: float, sides: str) -> str:
 
 
 def _latitude_label(lat: float, _: int) -> str:
-    return degrees(lat, "SN")
+    """A lone 0° is as wide as 60°N. A narrower margin would enlarge the map, and bring wider labels back."""
+    return degrees(lat, "SN").rjust(4, "\N{FIGURE SPACE}")
 
 
 def _longitude_label(lon: float, _: int) -> str:

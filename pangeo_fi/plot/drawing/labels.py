@@ -1,6 +1,5 @@
 """Titles, axis labels and legends that stay whole in a figure of any width, and stay text whatever they say."""
 
-import math
 import textwrap
 import weakref
 from collections.abc import Mapping, Sequence
@@ -43,24 +42,28 @@ _labels = weakref.WeakKeyDictionary[Text, _Label]()
 class FittedLayout(ConstrainedLayoutEngine):
     """Constrained layout that wraps the labels and the legend to the room that they have when the figure is drawn."""
 
-    def __init__(self, *, compress: bool = False) -> None:
-        super().__init__(compress=compress)
+    def __init__(self, width: float) -> None:
+        super().__init__()
         self._entries: Mapping[str, Any] = {}
         self._legend: Legend | None = None
-        self._legend_width = 0.0
+        self._width = width
+        self._font = _legend_font()
 
     def set_legend(self, figure: Figure, entries: Mapping[str, Any]) -> Legend:
         """Put a legend of label → artist across the top of the figure."""
         if self._legend in figure.legends:
             figure.legends.remove(self._legend)
-        self._entries, self._legend_width = entries, figure.get_figwidth()
-        self._legend = _make_legend(figure, entries, 72 * self._legend_width, loc="outside upper left")
+        self._entries = entries
+        self._legend = _make_legend(figure, entries, self._font, 72 * figure.get_figwidth(), loc="outside upper left")
         return self._legend
 
     def execute(self, fig: Figure) -> None:
-        if self._legend in fig.legends and fig.get_figwidth() != self._legend_width:
-            self.set_legend(fig, self._entries)
         wrap_labels(fig)
+        if fig.get_figwidth() != self._width:
+            self._width = fig.get_figwidth()
+            if self._legend in fig.legends:
+                self.set_legend(fig, self._entries)
+            super().execute(fig)  # the panels move far, and their ticks change with their size
         for _ in range(3):  # a label that takes another line leaves less room for the others
             super().execute(fig)
             if not wrap_labels(fig):
@@ -128,7 +131,7 @@ def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
         figure = figure_of(ax)
         _make_room(figure, layout.set_legend(figure, entries))
     else:
-        _make_legend(ax, entries, _size_in_points(ax)[0], loc="lower left").set_label(_ABOVE_TITLE)
+        _make_legend(ax, entries, _legend_font(), _size_in_points(ax)[0], loc="lower left").set_label(_ABOVE_TITLE)
 
 
 def tick_names(names: Sequence[object] | np.ndarray, characters: int = 22) -> list[str]:
@@ -142,7 +145,10 @@ def wrap_labels(figure: Figure) -> bool:
     for ax in figure.axes:
         width, height = _size_in_points(ax)
         texts = [child for child in ax.get_children() if isinstance(child, Text)]
-        changed += [_wrap(text, width) for text in [*texts, ax.xaxis.label]]
+        # A map keeps its shape, and so may be narrower than its place. Its title can use the rest.
+        drawn, place = ax.get_position(), ax.get_position(original=True)
+        changed += [_wrap(text, width * (place.x1 - drawn.x0) / drawn.width) for text in texts]
+        changed.append(_wrap(ax.xaxis.label, width * place.width / drawn.width))
         changed.append(_wrap(ax.yaxis.label, height))
         _lift_legend(ax, texts)
     width, height = 0.97 * 72 * figure.get_size_inches()
@@ -171,7 +177,7 @@ def _wrap(text: Text, points: float) -> bool:
         label.size = font.get_size_in_points()
     font.set_size(label.size)
     if not _fits(label.words, font, points):
-        longest_word = _width(max(label.words.split(), key=len), font)
+        longest_word = max(_width(word, font) for word in label.words.split())
         font.set_size(label.size * np.clip(0.97 * points / longest_word, _SMALLEST_TYPE, 1))
     label.shown_size = font.get_size_in_points()
     text.set_fontsize(label.shown_size)
@@ -182,10 +188,15 @@ def _wrap(text: Text, points: float) -> bool:
 def _wrapped(words: str, font: FontProperties, points: float) -> str:
     if _fits(words, font, points):
         return words
-    characters = math.ceil(1.2 * len(words) * points / _width(words, font))
-    while characters > 1 and not _fits(textwrap.fill(words, characters), font, points):
-        characters -= 1
-    return textwrap.fill(words, max(characters, 1))
+    lines: list[str] = []
+    for word in words.split():
+        if lines and _fits(f"{lines[-1]} {word}", font, points):
+            lines[-1] += f" {word}"
+        elif _fits(word, font, points):
+            lines.append(word)
+        else:
+            lines += textwrap.wrap(word, max(int(0.9 * len(word) * points / _width(word, font)), 1))
+    return "\n".join(lines)
 
 
 def _fits(lines: str, font: FontProperties, points: float) -> bool:
@@ -211,9 +222,14 @@ def _make_room(figure: Figure, artist: Text | Legend) -> None:
     figure.set_figheight(figure.get_figheight() + artist.get_window_extent().height / figure.dpi)
 
 
-def _make_legend(parent: Figure | Axes, entries: Mapping[str, Any], points: float, loc: Any) -> Legend:
+def _legend_font() -> FontProperties:
+    return FontProperties(size=mpl.rcParams["legend.fontsize"])
+
+
+def _make_legend(
+    parent: Figure | Axes, entries: Mapping[str, Any], font: FontProperties, points: float, loc: Any
+) -> Legend:
     """A legend with as many columns as fit across `points`."""
-    font = FontProperties(size=mpl.rcParams["legend.fontsize"])
     handle = (_LEGEND["handlelength"] + _LEGEND["handletextpad"] + _LEGEND["columnspacing"]) * font.get_size_in_points()
     names = [_wrapped(_tidy(name), font, points - handle) for name in entries]
     widths = np.array([handle + _width(name, font) for name in names])

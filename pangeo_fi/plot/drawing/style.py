@@ -109,7 +109,8 @@ def panels(
             raise InputError(f"This figure has {rows} × {columns} panels, but `ax` holds {given.size}.")
         return figure_of(given.flat[0]), given.reshape(rows, columns)
 
-    figure = _new_figure(figsize=_figure_size(rows, columns, size, maps), layout=FittedLayout(compress=maps))
+    width, height = _figure_size(rows, columns, size, maps)
+    figure = _new_figure(figsize=(width, height), layout=FittedLayout(width))
     axes = figure.subplots(rows, columns, squeeze=False)
     for panel in axes.flat:
         _style_ticks(panel)
