@@ -20,7 +20,9 @@ from .features.annual import annual_means as annual_means
 from .features.anomalies import anomalies as anomalies
 from .features.eofs import eofs as eofs
 from .features.reductions import Reductions as Reductions
-from .importance.esn import ESN as ESN
+from .forecasters.esn import ESN as ESN
+from .forecasters.linear import Linear as Linear
+from .forecasters.regressor import Regressor as Regressor
 from .importance.pathway import pathway as pathway
 from .importance.stzfi import stzfi as stzfi
 from .inference.findings import findings as findings

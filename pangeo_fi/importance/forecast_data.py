@@ -1,186 +1,248 @@
-"""From anomalies to what the network sees of one run: the inputs' scores, the target's scores and its error."""
+"""From anomalies to what a forecaster sees of each run. It checks metadata and builds tasks, and reads nothing."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import dask
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 
 import pangeo_fi
-from pangeo_fi.cluster.tasks import stream
+from pangeo_fi.cluster.tasks import threads
 from pangeo_fi.data.cf import times
 from pangeo_fi.errors import InputError
 from pangeo_fi.features import regions
-from pangeo_fi.features.anomalies import MARK, units_of
-from pangeo_fi.features.decomposition import Basis, Statistic, projection
-from pangeo_fi.features.error_sums import ErrorSums
+from pangeo_fi.features.anomalies import units_of
+from pangeo_fi.features.coverage import is_absent
+from pangeo_fi.features.decomposition import Basis, Statistic
 from pangeo_fi.features.fields import Run, coords_over, describe_run, run_labels, run_sizes
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.features.region_sums import RegionSums
 from pangeo_fi.features.weights import Weights
-from pangeo_fi.forecasters.readout import Network
-from pangeo_fi.importance.esn import ESN, as_text, draw, require_length
+from pangeo_fi.forecasters.base import Forecaster
+from pangeo_fi.forecasters.esn import ESN
+from pangeo_fi.forecasters.lags import Lags
+from pangeo_fi.forecasters.states import Reservoirs
+from pangeo_fi.forecasters.stored import as_text
+from pangeo_fi.importance.scores import FieldDescription, RunScores
+from pangeo_fi.inference.evidence import MODES
 
-Statistics = Mapping[str, Sequence[Statistic]]
-"""What else to compute from each variable."""
+type Statistics = Mapping[str, Mapping[str, Statistic]]
+"""What else to compute from each variable, by variable and then by a name of the caller's choice."""
 
+type _Reduced = Mapping[str, Sequence[xr.Dataset]]
 
-class Scores(NamedTuple):
-    """One variable of one run."""
-
-    values: np.ndarray
-    """Over (time, mode), divided by `root`."""
-    root: float
-    """The square root of the number of valid cells, so that a finer grid does not weigh more."""
-    summary: xr.Dataset
-    extras: list[xr.Dataset]
-
-    def error(self, extra: int = 0) -> ErrorSums:
-        """From the `RegionSums` at that position among the extras."""
-        return ErrorSums._make(
-            [*(self.extras[extra].variables[name].values for name in ErrorSums._fields[:-1]), self.root]
-        )
-
-
-Series = dict[str, Scores]
+_LONG_NAMES = {
+    "rmse": "RMSE of the forecast",
+    "rmse_persistence": "RMSE of persistence",
+    "rmse_climatology": "RMSE of climatology",
+    "missing_values": "values missing in cells that have others",
+    "area_covered": "share of the grid's area that has values",
+    "least_coverage": "least share of its usual area that a time has",
+    "times_with_holes": "times that lack over 1% of their usual area",
+}
 
 
-def inputs_of(series: Mapping[str, Any], esn: ESN) -> np.ndarray:
-    """The scores of all inputs, side by side."""
-    return np.hstack([getattr(series[name], "values", series[name])[:, : esn.modes] for name in esn.inputs])
+def modes_to_find(forecaster: Forecaster, variable: str) -> int:
+    """Every analysis finds at least the modes that the test of a link takes, so that all can share their EOFs."""
+    return max(forecaster.modes_of(variable), MODES)
 
 
-def network_for(x: np.ndarray, y: np.ndarray, esn: ESN, reservoir: xr.Dataset | None = None) -> Network:
-    return Network.scaled_to(x, y, draw(esn, x.shape[1], reservoir), esn.lead, esn.quadratic)
+def require_forecaster(given: Any) -> Forecaster:
+    if not isinstance(given, Forecaster):
+        raise InputError(f"The settings must be a pangeo_fi.ESN, Linear or Regressor, not a {type(given).__name__}.")
+    return given
 
 
-def fitted(esn: ESN, train: Series, reservoir: xr.Dataset | None = None) -> tuple[Network, np.ndarray]:
-    """The network and its readout, fitted on all times of a run."""
-    x, y = inputs_of(train, esn), train[esn.target].values
-    network = network_for(x, y, esn, reservoir)
-    return network, network.readouts(network.states(x[: -esn.lead]), y, [esn.ridge])[0]
-
-
-def bases_of(train: Series) -> dict[str, xr.Dataset]:
-    """The EOFs in what `ForecastData.basis` gives."""
-    return {name: scores.extras[0] for name, scores in train.items()}
+def given_reservoirs(given: xr.Dataset | None, forecaster: Forecaster) -> Reservoirs | None:
+    """The reservoirs in the keyword `reservoir`, which take the place of a network's draw."""
+    if given is None:
+        return None
+    if not isinstance(forecaster, ESN):
+        raise InputError(f"`reservoir` belongs to an ESN, and a {type(forecaster).__name__} has none.")
+    try:
+        u = given["U"].transpose("reservoir", "unit", "column").values.astype(float)
+        w = given["W"].transpose("reservoir", "unit", "from_unit").values.astype(float)
+    except KeyError, ValueError, TypeError, IndexError:
+        raise InputError(
+            "`reservoir` must be a Dataset with U(reservoir, unit, column) and W(reservoir, unit, from_unit)."
+        ) from None
+    return Reservoirs(u, w, Lags(forecaster.lags, forecaster.lag_step))
 
 
 class ForecastData:
-    """The variables that a network needs, checked from their metadata before anything is read."""
+    """The variables that a forecaster needs.
 
-    def __init__(self, z: xr.Dataset | Reductions, esn: ESN, names: Sequence[str] | None = None) -> None:
-        if not isinstance(esn, ESN):
-            raise InputError(f"The settings must be a pangeo_fi.ESN, not a {type(esn).__name__}.")
-        self.reductions, self.esn = Reductions.of(z), esn
-        self.fields = {name: self.reductions.field(name) for name in names or esn.fields}
+    `own`, `split` and `projected` give lazy results, which compute to None for a run that is absent.
+
+    Args:
+        z: Anomalies.
+        forecaster: It names the variables, and says how their EOFs are made.
+        names: The variables to use in place of the forecaster's.
+    """
+
+    def __init__(self, z: xr.Dataset | Reductions, forecaster: Forecaster, names: Sequence[str] | None = None) -> None:
+        self.forecaster = require_forecaster(forecaster)
+        self.reductions = Reductions.of(z)
+        self.z = self.reductions.z
+        self.fields = {name: self.reductions.field(name) for name in names or forecaster.fields}
         for name, field in self.fields.items():
             if field.time != "time":
                 raise InputError(f"{name} is along {field.time!r}, and others along 'time'. Give them one time axis.")
-        self.z = self.reductions.z
-        self.time, self.sizes = self.z["time"].values, run_sizes(field.da for field in self.fields.values())
+        if names is None:
+            forecaster.require_known_modes(list(map(str, self.z.data_vars)))
+        self.time = self.z["time"].values
         times.require_regular(self.time, " and ".join(self.fields))
-        self.weights = {name: self.reductions.weights(name, esn.eof_weights) for name in self.fields}
+        self.sizes = run_sizes(field.da for field in self.fields.values())
+        self.weights = {name: self.reductions.weights(name, forecaster.eof_weights) for name in self.fields}
 
     @property
     def target(self) -> xr.DataArray:
-        return self.fields[self.esn.target].da
+        return self.fields[self.forecaster.target].da
 
-    def overall(self, weights: Weights, lead: int | None = None) -> Statistics:
-        """The extra that gives the target's error over all its cells."""
-        values = self.reductions.weights(self.esn.target, weights)
-        return {self.esn.target: [RegionSums([regions.everywhere(values)], 1, lead=lead)]}
+    def threads_for_a_run(self) -> int:
+        """Among how many tasks a run's work is worth sharing. With many runs, they alone keep every thread busy."""
+        if threads() == 1:
+            return 1
+        return math.ceil(2 * threads() / math.prod(self.sizes.values()))
 
-    def own(self, run: Run, extras: Statistics) -> Series:
-        """A run on its own EOFs."""
+    def overall_error(self, weights: Weights, leads: Sequence[int]) -> Statistics:
+        """What `Scores.error` and `Scores.persistence` need, over all cells of the target."""
+        target = self.forecaster.target
+        whole = regions.everywhere(self.reductions.weights(target, weights))
+        return {
+            target: {"error": RegionSums([whole], 1, lead=leads[0])}
+            | {str(lead): RegionSums([whole], 1, False, lead) for lead in leads[1:]}
+        }
 
-        def reduce(name: str) -> Scores:
-            summary, *rest = self.reductions.reduce(name, run, self.esn.modes, self.weights[name], extras.get(name, ()))
-            return self._scores(name, run, summary, rest, math.sqrt(summary["cells"]))
+    def bases(self) -> Statistics:
+        """The EOFs of every variable over its grid, as the statistic "basis"."""
+        return {name: {"basis": Basis(field.space)} for name, field in self.fields.items()}
 
-        return self._each(reduce)
+    def own(self, run: Run, statistics: Statistics) -> Delayed:
+        """The `RunScores` of a run on its own EOFs."""
+        return self._task(_own_scores, run, statistics)(self._decomposed(run, statistics))
 
-    def basis(self, run: Run) -> Series:
-        """`own`, with each variable's `Basis` as its extra."""
-        return self.own(run, {name: [Basis(field.space)] for name, field in self.fields.items()})
-
-    def split(self, run: Run, count: int, extras: Statistics) -> tuple[Series, Series]:
-        """The first `count` times of a run on their own EOFs, and all its times on those."""
-
-        def reduce(name: str) -> tuple[Scores, Scores]:
-            train, whole, *rest = self.reductions.split(
-                name, run, self.esn.modes, self.weights[name], extras.get(name, ()), count
+    def split(self, run: Run, count: int, statistics: Statistics) -> Delayed:
+        """The `RunScores` of all times of a run, on the EOFs of the first `count`."""
+        reduced = {
+            name: self.reductions.decompose_first(
+                name, run, count, modes_to_find(self.forecaster, name), self.weights[name], _asked(statistics, name)
             )
-            root = math.sqrt(train["cells"])
-            return self._scores(name, run, train, [], root), self._scores(name, run, whole, rest, root)
+            for name in self.fields
+        }
+        return self._task(_split_scores, run, statistics)(reduced)
 
-        found = self._each(reduce)
-        return {name: pair[0] for name, pair in found.items()}, {name: pair[1] for name, pair in found.items()}
+    def projected(self, run: Run, bases: Mapping[str, Any], input_sizes: Any, statistics: Statistics) -> Delayed:
+        """The `RunScores` of a run on EOFs that were made elsewhere, with the `Scores.size` found there."""
+        reduced = {
+            name: self.reductions.project(name, run, bases[name], _asked(statistics, name)) for name in self.fields
+        }
+        return self._task(_projected_scores, run, statistics)(reduced, bases, input_sizes)
 
-    def projected(self, run: Run, bases: Mapping[str, xr.Dataset], extras: Statistics) -> Series:
-        """A run on EOFs that were made elsewhere."""
+    def training_run(self, run: Run) -> tuple[Delayed, dict[str, Delayed], Delayed]:
+        """A run to fit on: its `RunScores`, then the `bases` and `input_sizes` that `projected` takes."""
+        bases = self.bases()
+        reduced = self._decomposed(run, bases)
+        scores = self._task(_own_scores, run, bases)(reduced)
+        return scores, {name: lazy[1] for name, lazy in reduced.items()}, dask.delayed(_input_sizes)(scores)
 
-        def reduce(name: str) -> Scores:
-            loadings, weights = bases[name]["loadings"].values, bases[name]["weights"].values
-            summary, *rest = self.fields[name].reduce(run, projection, loadings, weights, None, extras.get(name, ()))
-            return self._scores(name, run, summary, rest, math.sqrt(np.isfinite(loadings[0]).sum()))
+    def _decomposed(self, run: Run, statistics: Statistics) -> dict[str, Delayed]:
+        return {
+            name: self.reductions.decompose(
+                name, run, modes_to_find(self.forecaster, name), self.weights[name], _asked(statistics, name)
+            )
+            for name in self.fields
+        }
 
-        return self._each(reduce)
+    def _task(self, function: Callable[..., RunScores | None], run: Run, statistics: Statistics) -> Delayed:
+        descriptions = {}
+        for name, field in self.fields.items():
+            labels = run_labels(field.da, {dim: run[dim] for dim in field.runs})
+            descriptions[name] = FieldDescription(
+                name=name,
+                name_and_run=describe_run(name, labels),
+                has_cells=bool(field.space),
+                attrs=units_of(field.da),
+                statistics=list(statistics.get(name, ())),
+                time=self.time,
+            )
+        return dask.delayed(functools.partial(function, descriptions))
 
-    def _each[T](self, reduce: Callable[[str], T]) -> dict[str, T]:
-        names = sorted(self.fields, key=lambda name: name != self.esn.target)  # which takes longest
-        alone = math.prod(self.sizes.values()) == 1  # otherwise the runs keep the cluster busy
-        found = dict(zip(names, (stream if alone else map)(reduce, names), strict=True))
-        return {name: found[name] for name in self.fields}
-
-    def _scores(self, name: str, run: Run, summary: xr.Dataset, extras: list[xr.Dataset], root: float) -> Scores:
-        facts, field = {str(key): value.values for key, value in summary.variables.items()}, self.fields[name]
-        if (absent := np.flatnonzero(facts["present"] == 0)).size:
-            what = describe_run(name, run_labels(field.da, {dim: run[dim] for dim in field.runs}))
-            first, last = (times.label(self.time[at], times.frequency(self.time)) for at in absent[[0, -1]])
-            when = f"at {first}" if absent.size == 1 else f"at {absent.size} times from {first} to {last}"
-            raise InputError(f"There is a gap in {what}: it has no values {when}. Select a period or runs with no gap.")
-        _require_anomalies(name, field.da, bool(field.space), facts)
-        return Scores(facts["scores"] / root, root, summary, extras)
-
-    def training(self, until: Any, esn: ESN | None = None) -> int:
+    def training(self, until: Any, forecaster: Forecaster | None = None) -> int:
         """The number of times up to and including the date `until`. Some must be left to test on."""
         count = int(times.within(self.time, (None, until)).sum())
         if not 0 < count < len(self.time):
-            first, last = (times.label(self.time[at], times.frequency(self.time)) for at in (0, -1))
+            step = times.frequency(self.time)
+            first, last = (times.label(self.time[at], step) for at in (0, -1))
             left = "train" if count == 0 else "test"
             raise InputError(
                 f"train_until={until!r} leaves no times to {left} on: the data run from {first} to {last}."
             )
-        require_length(count, esn or self.esn, what=f"The training period up to {until}")
+        (forecaster or self.forecaster).require_length(count, what=f"The training period up to {until}")
         return count
 
     def labelled(self, result: xr.Dataset, start: int | None, names: Mapping[str, str], **settings: Any) -> xr.Dataset:
-        """Add the coordinates of the runs and of the times from `start`, long names, units and the settings."""
+        """Add coordinates, long `names`, units and the settings. The result's times are those from `start` on."""
         units = units_of(self.target)
-        for name in names.keys() & result.variables.keys():
-            variable = result.variables[name]
-            variable.attrs = {"long_name": names[name], **(variable.attrs or units)}
-        coords = coords_over(self.z, self.sizes.keys() & result.sizes.keys())
-        result = result.assign_coords(coords)
+        for name, long_name in (_LONG_NAMES | dict(names)).items():
+            if name in result.variables:
+                variable = result.variables[name]
+                variable.attrs = {"long_name": long_name, **(variable.attrs or units)}
+        result = result.assign_coords(coords_over(self.z, self.sizes.keys() & result.sizes.keys()))
+        if "input" in result.dims:
+            result = result.assign_coords(input=list(self.fields))
         if start is not None:
             result = result.assign_coords(time=self.z.variables["time"][start:])
         return result.assign_attrs(
-            target=self.esn.target, settings=as_text(self.esn, **settings), pangeo_fi_version=pangeo_fi.__version__
+            target=self.forecaster.target,
+            settings=as_text(self.forecaster, **settings),
+            pangeo_fi_version=pangeo_fi.__version__,
         )
 
 
-def _require_anomalies(name: str, da: xr.DataArray, has_cells: bool, facts: Mapping[str, np.ndarray]) -> None:
-    """Zeroing means "no anomaly" only if zero is the usual state. Anomalies from a baseline may lie far from it."""
-    level, spread = float(facts["mean_squares"]), max(float(facts["squares"] - facts["mean_squares"]), 0.0)
-    if MARK in da.attrs:
-        raw = has_cells and level > 50**2 * spread
-    else:
-        raw = level > (1 if facts["positive"] == facts["cells"] else 9) * spread
-    if raw:
-        size = f"{math.sqrt(level / spread):.3g} times its" if spread else "not zero and it has no"
-        raise InputError(
-            f"{name} looks like a raw field: its mean is {size} spread in time. Zero must mean no anomaly, so pass "
-            "`pangeo_fi.anomalies(ds)`."
-        )
+def _asked(statistics: Statistics, variable: str) -> list[Statistic]:
+    return list(statistics.get(variable, {}).values())
+
+
+def _any_is_absent(reduced: _Reduced) -> bool:
+    return any(is_absent(summary) for summary, *_ in reduced.values())
+
+
+def _own_scores(fields: Mapping[str, FieldDescription], reduced: _Reduced) -> RunScores | None:
+    if _any_is_absent(reduced):
+        return None
+    return {name: field.own_scores(reduced[name]) for name, field in fields.items()}
+
+
+def _split_scores(fields: Mapping[str, FieldDescription], reduced: _Reduced) -> RunScores | None:
+    if _any_is_absent(reduced):
+        return None
+    run = {}
+    for name, field in fields.items():
+        training_summary, *of_all_times = reduced[name]
+        training = field.own_scores([training_summary])
+        run[name] = field.scores(of_all_times, training.root, training.size)
+    return run
+
+
+def _projected_scores(
+    fields: Mapping[str, FieldDescription],
+    reduced: _Reduced,
+    bases: Mapping[str, xr.Dataset],
+    input_sizes: Mapping[str, float] | None,
+) -> RunScores | None:
+    if input_sizes is None or _any_is_absent(reduced):
+        return None
+    run = {}
+    for name, field in fields.items():
+        cells = np.isfinite(bases[name]["loadings"].values[0]).sum()
+        run[name] = field.scores(reduced[name], math.sqrt(cells), input_sizes[name])
+    return run
+
+
+def _input_sizes(run: RunScores | None) -> dict[str, float] | None:
+    return None if run is None else {name: scores.size for name, scores in run.items()}

@@ -1,4 +1,7 @@
-"""What each method of importance puts in the place of a feature, and how its replays add up."""
+"""What each method of importance puts in the place of a feature, and how its replays add up.
+
+Scores are over (time, column), or over (time, series, column) for several surrogates of one input.
+"""
 
 import itertools
 import math
@@ -7,7 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pangeo_fi.forecasters.replay import Change
+from pangeo_fi.forecasters.fitted import Change
+from pangeo_fi.forecasters.ridge import leave_one_out
 
 Method = Literal["zero", "permute", "shuffle", "conditional", "shapley"]
 
@@ -22,41 +26,55 @@ class Feature(NamedTuple):
 
 
 class Replay(NamedTuple):
+    """One pass of forecasts, with the features at these positions changed."""
+
     features: tuple[int, ...]
     repeat: int = 0
 
 
 def plan(method: Method, features: int, repeats: int) -> tuple[list[Replay], np.ndarray]:
     """The replays to make, and the matrix that turns their errors into importances. The first changes nothing."""
-    if method != "shapley":
-        count = repeats if method in ("permute", "shuffle") else 1
-        replays = [Replay(()), *(Replay((k,), repeat) for k in range(features) for repeat in range(count))]
-        return replays, np.hstack([-np.ones((features, 1)), np.repeat(np.eye(features), count, 1) / count])
-    groups = [group for size in range(features + 1) for group in itertools.combinations(range(features), size)]
+    if method == "shapley":
+        subsets = [subset for size in range(features + 1) for subset in itertools.combinations(range(features), size)]
+        shares = [[_shapley_share(feature, subset, features) for subset in subsets] for feature in range(features)]
+        return [Replay(subset) for subset in subsets], np.array(shares)
 
-    def share(k: int, group: tuple[int, ...]) -> float:
-        inside = k in group
-        return (1 if inside else -1) / (features * math.comb(features - 1, len(group) - inside))
+    draws = repeats if method in ("permute", "shuffle") else 1
+    replays = [Replay((feature,), repeat) for feature in range(features) for repeat in range(draws)]
+    mean_of_draws = np.repeat(np.eye(features), draws, axis=1) / draws
+    return [Replay(()), *replays], np.hstack([-np.ones((features, 1)), mean_of_draws])
 
-    return [Replay(group) for group in groups], np.array([[share(k, g) for g in groups] for k in range(features)])
+
+def _shapley_share(feature: int, subset: tuple[int, ...], features: int) -> float:
+    if feature in subset:
+        return 1 / (features * math.comb(features - 1, len(subset) - 1))
+    return -1 / (features * math.comb(features - 1, len(subset)))
+
+
+def importances(shares: np.ndarray, rmse: np.ndarray) -> np.ndarray:
+    """From the errors of the replays (Eq. 14 and 15). A difference that is only rounding is zero."""
+    unchanged = rmse[0]
+    rise = np.tensordot(shares, rmse - unchanged, axes=1)
+    return np.where(np.abs(rise) <= 1e-12 * unchanged, 0.0, rise)
 
 
 def change(method: Method, x: np.ndarray, features: Sequence[Feature], replay: Replay, block: int, seed: int) -> Change:
-    """What a replay does to the raw scores `x`."""
-    chosen = [features[k] for k in replay.features]
+    """What a replay does to the scores `x`."""
+    chosen = [features[at] for at in replay.features]
     columns = np.unique(np.concatenate([feature.columns for feature in chosen]))
-    total = np.zeros((len(x), len(columns)))
+    added = np.zeros((*x.shape[:-1], len(columns)))
     for feature in chosen:
-        values = x[:, feature.columns] if feature.part is None else feature.part
-        at = np.searchsorted(columns, feature.columns)
-        total[:, at] -= values
+        values = x[..., feature.columns] if feature.part is None else feature.part
+        own = np.searchsorted(columns, feature.columns)
+        added[..., own] -= values
         if method == "shuffle":
-            total[:, at] += shuffled(values, seed, replay.repeat)
+            added[..., own] += shuffled(values, seed, replay.repeat)
         elif method == "conditional":
-            total[:, at] += predicted(values, np.delete(x, feature.source, 1))
+            one_series = x if x.ndim == 2 else x[:, 0]  # surrogates differ only in the source, which is left out
+            added[..., own] += predicted(values, np.delete(one_series, feature.source, axis=1))
     if method == "permute":
-        return Change(columns, total, -total, shifts(len(x), block, seed, replay.repeat))
-    return Change(columns, total)
+        return Change(columns, added, donor=-added, shifts=shifts(len(x), block, seed, replay.repeat))
+    return Change(columns, added)
 
 
 def shifts(times: int, block: int, seed: int, repeat: int) -> np.ndarray:
@@ -68,8 +86,10 @@ def shifts(times: int, block: int, seed: int, repeat: int) -> np.ndarray:
 
 
 def shuffled(values: np.ndarray, seed: int, repeat: int) -> np.ndarray:
-    """The scores of each time in another order (Goode et al. 2024)."""
-    return np.random.default_rng([seed, repeat, 3]).permuted(values, axis=1)
+    """The scores of each time in another order (Goode et al. 2024), which is the same for all series."""
+    in_order = np.tile(np.arange(values.shape[-1]), (len(values), 1))
+    order = np.random.default_rng([seed, repeat, 3]).permuted(in_order, axis=1)
+    return np.take_along_axis(values, order if values.ndim == 2 else order[:, None], axis=-1)
 
 
 def predicted(values: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -77,11 +97,8 @@ def predicted(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 
     Each column takes the penalty that predicts it best, so one that the others say nothing about gets its mean.
     """
-    u, singular, _ = np.linalg.svd(others - others.mean(0), full_matrices=False)
-    centred = values - values.mean(0)
-    penalties = (singular.max(initial=0) ** 2 or 1) * np.logspace(-8, 2, 11)
-    kept = singular**2 / (singular**2 + penalties[:, None])
-    leverage = kept @ (u**2).T + 1 / len(values)
-    residuals = (centred - u @ (kept[:, :, None] * (u.T @ centred))) / np.maximum(1 - leverage, 1e-12)[:, :, None]
-    best = (residuals**2).sum(1).argmin(0)
-    return values - residuals[best, :, np.arange(values.shape[1])].T
+    columns = values.reshape(len(values), -1)
+    _, residuals = leave_one_out(others, columns, np.logspace(-8, 2, 11))
+    best = np.square(residuals).sum(axis=1).argmin(axis=0)
+    least = np.take_along_axis(residuals, best[None, None], axis=0)
+    return values - least.reshape(values.shape)

@@ -8,51 +8,59 @@ import xarray as xr
 
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features.reductions import Reductions
-from pangeo_fi.importance.esn import ESN
+from pangeo_fi.forecasters.base import Forecaster
 from pangeo_fi.importance.forecast_data import ForecastData
-from pangeo_fi.importance.stzfi import stzfi
-
-_OF_ONE_TARGET = ("lat", "region")
+from pangeo_fi.importance.stzfi import stzfi, with_held_out_verdict
 
 
-def networks(esn: ESN, targets: Sequence[str] | None = None) -> list[ESN]:
+def forecasters_of(forecaster: Forecaster, targets: Sequence[str] | None = None) -> list[Forecaster]:
     """The settings for each target. Each sees every variable, its own past included."""
-    names = [targets] if isinstance(targets, str) else list(dict.fromkeys(targets or esn.fields))
-    for name in (name for name in names if name not in esn.fields):
-        raise unknown("variable of the pathway", name, esn.fields)
-    if len(esn.fields) < 2:
-        raise InputError(f"A pathway needs two or more variables, and has only {esn.target}. Add some to `inputs`.")
-    return [esn.replace(target=name, inputs=esn.fields) for name in names]
+    variables = forecaster.fields
+    names = [targets] if isinstance(targets, str) else list(dict.fromkeys(targets or variables))
+    for name in names:
+        if name not in variables:
+            raise unknown("variable of the pathway", name, variables)
+    if len(variables) < 2:
+        raise InputError(f"A pathway needs two or more variables, and has only {variables[0]}. Add some to `inputs`.")
+    return [forecaster.replace(target=name, inputs=variables) for name in names]
 
 
-def pathway(z: xr.Dataset | Reductions, esn: ESN, targets: Sequence[str] | None = None, **how: Any) -> xr.Dataset:
+def pathway(
+    z: xr.Dataset | Reductions, esn: Forecaster, targets: Sequence[str] | None = None, **keywords: Any
+) -> xr.Dataset:
     """The importance of every variable for forecasting every other. It shows association, not cause.
 
     Args:
         z: Anomalies. The EOFs of each variable are made once, and serve every target.
-        esn: The network. Its inputs and its target are the variables of the pathway.
+        esn: The forecaster. Its inputs and its target are the variables of the pathway.
         targets: The variables to forecast, if not all of them.
-        **how: Keywords of `stzfi`, except `regions` and `maps`, which belong to one target.
+        **keywords: Keywords of `stzfi`, except `regions` and `maps`, which belong to one target.
 
     Returns:
         What `stzfi` gives over the whole of each target, with a `target` dimension after those of the runs, such as
         `importance(target, feature, time)`. Each target's values are in its `target_units`. `findings` tests it.
     """
-    if how.get("regions") is not None or how.get("maps"):
+    if keywords.get("regions") is not None or keywords.get("maps"):
         raise InputError("`regions` and `maps` belong to one target. Call `stzfi` for them.")
-    source = ForecastData(z, esn)
-    each = networks(esn, targets)
-    results = [stzfi(source.reductions, one, **how).drop_dims(_OF_ONE_TARGET, errors="ignore") for one in each]
-    units = [result["importance"].attrs["units"] for result in results]
-    varying = [
-        name for name, values in results[0].data_vars.items() if "time" in values.dims or "feature" in values.dims
-    ]
-    joined = xr.concat(results, "target", data_vars=varying, coords="minimal", compat="override", join="exact")
-    names = [one.target for one in each]
-    joined = joined.transpose(*source.sizes, "target", ...).assign_coords(target=names, target_units=("target", units))
-    for name in varying:
-        if name != "p_value" and not str(name).startswith("link_") and len(set(units)) > 1:
-            del joined[name].attrs["units"]
-    settings = json.loads(joined.attrs["settings"]) | {"targets": names}
-    del joined.attrs["target"]
-    return joined.assign_attrs(settings=json.dumps(settings))
+    data = ForecastData(z, esn)
+    results = {
+        forecaster.target: stzfi(data.reductions, forecaster, **keywords).drop_dims(["lat", "region"], errors="ignore")
+        for forecaster in forecasters_of(esn, targets)
+    }
+    first = next(iter(results.values()))
+    of_each_target = [name for name, variable in first.data_vars.items() if "input" not in variable.dims]
+    joined = xr.concat(
+        list(results.values()), "target", data_vars=of_each_target, coords="minimal", compat="override", join="exact"
+    )
+
+    units = [result["importance"].attrs["units"] for result in results.values()]
+    joined = joined.transpose(*data.sizes, "target", ...)
+    joined = joined.assign_coords(target=list(results), target_units=("target", units))
+    if len(set(units)) > 1:
+        for name, variable in joined.data_vars.items():
+            if str(name).startswith(("importance", "null_", "rmse")):
+                del variable.attrs["units"]
+
+    settings = json.loads(first.attrs["settings"]) | {"targets": list(results)}
+    joined.attrs = {"settings": json.dumps(settings), "pangeo_fi_version": first.attrs["pangeo_fi_version"]}
+    return with_held_out_verdict(joined)

@@ -1,20 +1,19 @@
-"""The settings of an importance analysis, and the features that they make of the inputs."""
+"""The settings of an importance analysis, and the checks of them that need no data."""
 
-from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
 import pydantic
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from pangeo_fi.errors import InputError, unknown
-from pangeo_fi.importance.esn import ESN, WeightsSetting, require_length
+from pangeo_fi.forecasters.base import Forecaster, WeightsSetting
 from pangeo_fi.importance.methods import Method
-from pangeo_fi.importance.zeroing import Fold, split
 from pangeo_fi.settings import Settings
 
 SHAPLEY_LIMIT = 8
 """Features. Exact values take a replay of every subset, for each surrogate of each feature."""
+MOST_LEADS = 1000
 
 
 class Importance(Settings):
@@ -22,6 +21,8 @@ class Importance(Settings):
 
     block: int = Field(4, ge=1)
     """How many consecutive times of an input are changed together (b)."""
+    leads: tuple[PositiveInt, ...] | None = Field(None, min_length=1)
+    """Several leads in place of the forecaster's one, from one read and one set of EOFs."""
     weights: WeightsSetting = "area"
     """The weights of the cells in the error: "area", none, or a DataArray."""
     regions: Any = None
@@ -31,7 +32,7 @@ class Importance(Settings):
     maps: bool = False
     """Also give the importance in every cell of the target."""
     method: Method = "zero"
-    """What takes the place of a block: see the guide to methods."""
+    """What takes the place of a block: see the page on importance."""
     repeats: int = Field(10, ge=1, le=1000)
     """The draws that "permute" and "shuffle" average over."""
     groups: dict[str, tuple[str, ...]] | None = None
@@ -39,11 +40,25 @@ class Importance(Settings):
     by: Literal["mode", "region"] | None = None
     """Split each input into its EOF modes, or into `input_regions`."""
     input_regions: Any = None
-    """Regions of the inputs, in any form that `regions` takes. Giving them implies by = "region"."""
+    """Regions of the inputs, in any form that `regions` takes, or such forms by input. They imply by = "region"."""
     folds: int | Literal["member"] | None = None
     """Score each of this many stretches with readouts fitted without it, or each "member" with the next member's."""
     gap: int | None = Field(None, ge=0)
     """Times on each side of a stretch that its readouts also leave out. By default, all that share data with it."""
+
+    @pydantic.field_validator("leads", mode="before")
+    @classmethod
+    def _leads_are_a_list(cls, leads: Any) -> Any:
+        if isinstance(leads, int | np.integer):
+            return [leads]
+        if hasattr(leads, "__len__") and len(leads) > MOST_LEADS:
+            raise ValueError(f"There are {len(leads):,} leads, and the limit is {MOST_LEADS:,}.")
+        return np.asarray(leads).tolist() if hasattr(leads, "dtype") else leads
+
+    @pydantic.field_validator("leads")
+    @classmethod
+    def _leads_ascend(cls, leads: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        return leads and tuple(sorted(set(leads)))
 
     @pydantic.model_validator(mode="after")
     def _agree(self) -> Self:
@@ -60,35 +75,26 @@ class Importance(Settings):
         return self
 
 
-def sources(esn: ESN, how: Importance) -> dict[str, tuple[str, ...]]:
-    """The groups and the inputs that are in none, in the order of the inputs."""
-    groups: Mapping[str, tuple[str, ...]] = how.groups or {}
-    members = [name for names in groups.values() for name in names]
-    for name in (name for name in members if name not in esn.inputs):
-        raise unknown("input", name, esn.inputs)
-    single = {name: (name,) for name in esn.inputs if name not in members}
+def sources(forecaster: Forecaster, settings: Importance) -> dict[str, tuple[str, ...]]:
+    """The groups and the inputs that are in none, in the order of the inputs. A surrogate replaces one of these."""
+    groups = settings.groups or {}
+    grouped = [name for names in groups.values() for name in names]
+    for name in grouped:
+        if name not in forecaster.inputs:
+            raise unknown("input", name, forecaster.inputs)
+    single = {name: (name,) for name in forecaster.inputs if name not in grouped}
     if not all(groups.values()) or single.keys() & groups.keys():
         raise InputError("Each group needs an input, and a name that no input outside the groups has.")
-    if how.method == "shapley" and len(set(members)) < len(members):
+    if settings.method == "shapley" and len(set(grouped)) < len(grouped):
         raise InputError("Shapley values need groups that do not overlap.")
-    return dict(sorted({**groups, **single}.items(), key=lambda item: min(map(esn.inputs.index, item[1]))))
+
+    both = groups | single
+    first_input = {label: min(map(forecaster.inputs.index, names)) for label, names in both.items()}
+    return {label: both[label] for label in sorted(both, key=first_input.__getitem__)}
 
 
-def require_few(features: int, how: Importance) -> None:
-    if how.method == "shapley" and features > SHAPLEY_LIMIT:
+def require_few(features: int, settings: Importance) -> None:
+    if settings.method == "shapley" and features > SHAPLEY_LIMIT:
         raise InputError(
             f"Shapley values take at most {SHAPLEY_LIMIT} features, and there are {features}. Join some in `groups`."
         )
-
-
-def folds_of(times: int, esn: ESN, how: Importance) -> list[Fold]:
-    """The folds of the network's rows, after every check that needs only the number of times."""
-    require_length(times, esn, how.block * (2 if how.method == "permute" else 1))
-    require_few(len(sources(esn, how)), how)
-    if not isinstance(how.folds, int):
-        return split(times - esn.first, None, 0)
-    gap = max(esn.first, esn.lead + how.block - 1) if how.gap is None else how.gap
-    folds = split(times - esn.first, how.folds, gap) if how.folds <= times - esn.first else []
-    if not folds or min(np.size(fold.fitted) for fold in folds) < 2:  # type: ignore[arg-type]
-        raise InputError(f"The series is too short: {times} times cannot make {how.folds} folds with a gap of {gap}.")
-    return folds

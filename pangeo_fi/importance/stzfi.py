@@ -3,37 +3,31 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
+import dask
 import xarray as xr
+from dask.delayed import Delayed
 
-from pangeo_fi.data.cf.times import frequency
+from pangeo_fi.cluster.runs import each_run
 from pangeo_fi.features import regions as region_forms
-from pangeo_fi.features.decomposition import Basis, Statistic
-from pangeo_fi.features.eofs import over_runs
 from pangeo_fi.features.fields import Run, stack
 from pangeo_fi.features.members import member_dim
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.features.region_sums import RegionSums
 from pangeo_fi.features.weights import Weights
-from pangeo_fi.importance.esn import ESN
-from pangeo_fi.importance.forecast_data import ForecastData, Series, bases_of, inputs_of, network_for
-from pangeo_fi.importance.futures import replays_of
+from pangeo_fi.forecasters.base import Forecaster
+from pangeo_fi.importance.forecast_data import ForecastData, given_reservoirs
 from pangeo_fi.importance.input_features import InputFeatures
 from pangeo_fi.importance.maps import importance_map
 from pangeo_fi.importance.methods import Method, plan
-from pangeo_fi.importance.settings import Importance, folds_of, sources
-from pangeo_fi.importance.zeroing import ImportanceInputs, importances
-from pangeo_fi.inference.evidence import MODES, Calendar, TestedFeature, link_evidence
+from pangeo_fi.importance.null_band import LEVEL
+from pangeo_fi.importance.one_run import RunAnalysis, TargetRegions
+from pangeo_fi.importance.persistence import with_verdict
+from pangeo_fi.importance.scores import RunScores
+from pangeo_fi.importance.settings import Importance
+from pangeo_fi.importance.zeroing import folds_of
+from pangeo_fi.inference.evidence import Calendar
 
-LEVEL = 0.05
-"""The p-value that `null_upper` marks."""
-
-SKILL = {
-    "rmse": "RMSE of the forecast",
-    "rmse_persistence": "RMSE of persistence",
-    "rmse_climatology": "RMSE of climatology",
-}
-_NAMES = SKILL | {
+_LONG_NAMES = {
     "importance": "importance (rise in RMSE)",
     "importance_by_lat": "importance (rise in RMSE) by latitude",
     "importance_by_region": "importance (rise in RMSE) by region",
@@ -42,20 +36,21 @@ _NAMES = SKILL | {
     "null_mean": "mean importance of the surrogates",
     "null_upper": f"importance to pass for p ≤ {LEVEL}",
     "p_value": "p-value against the surrogates",
+    "rmse_held_out": "RMSE of a forecast that was not fitted on this time",
     "modes": "EOF modes that exist",
-    "missing_values": "values missing in cells that have others",
 }
 
 
 def stzfi(
     z: xr.Dataset | Reductions,
-    esn: ESN,
+    esn: Forecaster,
     block: int = 4,
     weights: Weights = "area",
     regions: Any = None,
     surrogates: int = 39,
     reservoir: xr.Dataset | None = None,
     *,
+    leads: Sequence[int] | None = None,
     maps: bool = False,
     method: Method = "zero",
     repeats: int = 10,
@@ -71,7 +66,7 @@ def stzfi(
 
     Args:
         z: Anomalies, with no gap in time. Each run is fitted on its own.
-        esn: The target, the inputs and the network.
+        esn: The target, the inputs and the forecaster: an `ESN`, a `Linear` or a `Regressor`.
         block: How many consecutive times are zeroed.
         weights: The weights of the cells in the RMSE: "area", None or a DataArray.
         regions: Regions of the target. A number is a width of latitude bands. A dict maps names to masks or to boxes
@@ -79,6 +74,8 @@ def stzfi(
             regionmask `Regions` works too, as does its name, such as "ar6.land".
         surrogates: Surrogates of each input for the null band, or 0 for none.
         reservoir: `U(reservoir, unit, column)` and the rescaled `W(reservoir, unit, from_unit)`, in place of the draw.
+        leads: Several leads in place of the forecaster's one. They share one read and one set of EOFs, and add the
+            dimension `lead`. The result then holds the times that all of them can forecast.
         maps: Also give the importance in every cell, as a lazy array.
         method: What takes the place of the block. "zero": no anomaly. "permute": the block from another time.
             "shuffle": its scores in another order. "conditional": what the other inputs predict of it. "shapley":
@@ -86,167 +83,138 @@ def stzfi(
         repeats: The draws that "permute" and "shuffle" average over.
         groups: Inputs to change together, by name. The others stay single.
         by: Make a feature of each "mode" of each input, or of each "region" in `input_regions`.
-        input_regions: Regions of the inputs, in any form that `regions` takes.
+        input_regions: Regions of the inputs, in any form that `regions` takes, or a dict of such forms by input. An
+            input has a feature for each region that it reaches, and stays whole if there is none.
         folds: Score each of this many stretches with readouts fitted without it, or each "member" with the EOFs and the
-            network of the next member.
+            forecaster of the next member.
         gap: The times on each side of a stretch that are left out too. The default is all that share an input with it.
 
     Returns:
         `importance(feature, time)` and `rmse(time)` in the target's units, where `time` is the time that was forecast;
-        `importance_by_lat`, and `importance_by_region` and `importance_map` if asked for; `rmse_persistence` and
-        `rmse_climatology`; with surrogates, `null_mean`, `null_upper`, `p_value` and each `null_importance`; and the
-        `modes` and `missing_values` of each variable. Run dimensions come first.
+        `importance_by_lat`, and `importance_by_region` and `importance_map` if asked for; with surrogates, `null_mean`,
+        `null_upper`, `p_value` and each `null_importance`; `rmse_held_out`, `rmse_persistence`, `rmse_climatology` and
+        `beats_persistence`; each variable's `modes`, `area_covered` and holes; and the `link_*` variables, which are
+        for `findings`. Run dimensions come first, and a run that is absent is NaN.
     """
-    how = Importance.model_validate(
-        {name: value for name, value in locals().items() if name in Importance.model_fields}
+    settings = Importance(
+        block=block,
+        leads=leads,
+        weights=weights,
+        regions=regions,
+        surrogates=surrogates,
+        maps=maps,
+        method=method,
+        repeats=repeats,
+        groups=groups,
+        by=by,
+        input_regions=input_regions,
+        folds=folds,
+        gap=gap,
     )
-    return _Analysis(ForecastData(z, esn), how, reservoir).result()
+    return EnsembleAnalysis(ForecastData(z, esn), settings, reservoir).result()
 
 
-class _Analysis:
-    def __init__(self, source: ForecastData, how: Importance, reservoir: xr.Dataset | None) -> None:
-        self.source, self.esn, self.how, self.reservoir = source, source.esn, how, reservoir
-        self.folds = folds_of(len(source.time), self.esn, how)
-        self.start = max(self.esn.first, self.esn.lead + how.block - 1)
-        self.members = member_dim(source.sizes, 'folds="member"') if how.folds == "member" else None
-        self.cycle = {"month": 12, "season": 4}.get(str(frequency(source.time)), 1)
-        self.features = InputFeatures(source, how)
-        self.replays, self.shares = plan(how.method, len(self.features.labels), how.repeats)
+class EnsembleAnalysis:
+    """`stzfi` of all runs. Making one checks all that the metadata can show, and reads nothing."""
 
-        target = source.target
-        weights = source.reductions.weights(self.esn.target, how.weights)
-        self.bands = region_forms.latitudes(target, weights)
+    def __init__(self, data: ForecastData, settings: Importance, reservoir: xr.Dataset | None = None) -> None:
+        self.data, self.settings, self.reservoir = data, settings, reservoir
+        forecaster = data.forecaster
+        self.leads = settings.leads or (forecaster.lead,)
+        self.members = member_dim(data.sizes, 'folds="member"') if settings.folds == "member" else None
+        folds = {lead: folds_of(len(data.time), forecaster.replace(lead=lead), settings) for lead in self.leads}
+        self.features = InputFeatures(data, settings)
+
+        weights = data.reductions.weights(forecaster.target, settings.weights)
+        self.bands = region_forms.latitudes(data.target, weights)
         self.regions = region_forms.Regions([], [])
-        if how.regions is not None or "region" in target.dims:
-            self.regions = region_forms.named(target, target["region"] if how.regions is None else how.regions, weights)
+        if settings.regions is not None:
+            self.regions = region_forms.named(data.target, settings.regions, weights)
+        elif "region" in data.target.dims:
+            self.regions = region_forms.named(data.target, data.target["region"], weights)
+        chosen = self.regions.labels if self.regions.chosen else []
+
+        self.each = RunAnalysis(
+            forecaster=forecaster.replace(eof_weights=None),
+            settings=settings.model_copy(update=dict.fromkeys(["weights", "regions", "input_regions"])),
+            folds=folds,
+            times=len(data.time),
+            start=self.leads[-1] + max(forecaster.lags * forecaster.lag_step, settings.block - 1),
+            features=self.features.choices,
+            regions=TargetRegions(
+                bands=len(self.bands.labels),
+                has_latitudes=self.bands.labels != [None],
+                labels=self.regions.labels,
+                errors_if_empty=[region_forms.empty(label, data.target) for label in chosen],
+            ),
+            calendar=Calendar.of(data.time),
+            reservoirs=given_reservoirs(reservoir, forecaster),
+        )
+
         both = self.bands + self.regions
-        own: list[Statistic] = [RegionSums(both.partitions, len(both.labels), lead=self.esn.lead)]
-        own += [Basis(source.fields[self.esn.target].space)] if how.maps else []
-        self.extras = self.features.extras | {self.esn.target: [*own, *self.features.extras.get(self.esn.target, ())]}
+        self.statistics = {name: dict(own) for name, own in self.features.statistics.items()}
+        of_target = self.statistics.setdefault(forecaster.target, {})
+        of_target["error"] = RegionSums(both.partitions, len(both.labels), lead=self.leads[0])
+        of_target.update({str(n): RegionSums([region_forms.everywhere(weights)], 1, False, n) for n in self.leads[1:]})
+        for name in data.fields:
+            whole = region_forms.everywhere(data.reductions.weights(name, "area"))
+            self.statistics.setdefault(name, {})["mean"] = RegionSums([whole], 1, False)
+        if settings.maps:
+            of_target.update(data.bases()[forecaster.target])
 
     def result(self) -> xr.Dataset:
-        source, how = self.source, self.how
-        result = stack(over_runs(self.one, source.sizes, f"Importance for {self.esn.target}"), source.sizes)
-        result = result.assign_coords(self.features.coords | {"input": list(source.fields)})
-        if self.bands.labels != [None]:
+        data, settings = self.data, self.settings
+        result = stack(self._each_run(), data.sizes).assign_coords(self.features.coords)
+        result = result.assign_coords(lead=("lead", list(self.leads), {"long_name": "lead, in time steps"}))
+        if settings.leads is None:
+            result = result.isel(lead=0, drop=True)
+        if self.each.regions.has_latitudes:
             result = result.assign_coords(lat=region_forms.latitude_axis(self.bands.labels))
         if self.regions.labels:
             result = result.assign_coords(region=self.regions.labels)
-        if how.maps:
-            target = source.target.isel(time=slice(self.start, None))
-            result = importance_map(result, target, self.shares)
-        return source.labelled(result, self.start, _NAMES, **dict(how), reservoir=self.reservoir)
+        if settings.maps:
+            _, shares = plan(settings.method, len(self.features.choices), settings.repeats)
+            result = importance_map(result, data.target.isel(time=slice(self.each.start, None)), shares)
+        result = with_held_out_verdict(result)
+        return data.labelled(result, self.each.start, _LONG_NAMES, **dict(settings), reservoir=self.reservoir)
 
-    def one(self, run: Run) -> xr.Dataset:
-        esn, how, source = self.esn, self.how, self.source
-        if self.members:
-            train = source.basis({**run, self.members: (run[self.members] + 1) % source.sizes[self.members]})
-            series = source.projected(run, bases_of(train), self.extras)
-        else:
-            train = series = source.own(run, self.extras)
-        target, x, train_x = series[esn.target], inputs_of(series, esn), inputs_of(train, esn)
-        error, bands = target.error(), len(self.bands.labels)
-        if self.regions.chosen:
-            for at in np.flatnonzero(~error.weight[:, bands:].any(0)):
-                raise region_forms.empty(self.regions.labels[at], source.target)
+    def _each_run(self) -> list[xr.Dataset | None]:
+        data = self.data
+        title = f"Importance for {data.forecaster.target}"
+        threads_for_a_run = data.threads_for_a_run()
+        partners = self._training_members(self.members) if self.members else {}
 
-        y, known = train[esn.target].values, slice(-esn.lead)
-        problem = ImportanceInputs(
-            network=network_for(train_x, y, esn, self.reservoir),
-            ridge=esn.ridge,
-            x=x[known],
-            train_x=None if train is series else train_x[known],
-            train_y=y,
-            folds=self.folds,
-            error=error.union(bands),
-            features=self.features.of(series, known),
-            method=how.method,
-            repeats=how.repeats,
-            block=how.block,
-            seed=esn.seed,
-            cycle=self.cycle,
-        )
-        forecasts, null = replays_of(problem, self.replays, how.surrogates)
+        def build(run: Run) -> Delayed:
+            if not self.members:
+                return self.each.lazy(data.own(run, self.statistics), None, threads_for_a_run)
+            training, bases, input_sizes = data.training_run(partners[*run.values()])
+            scores = data.projected(run, bases, input_sizes, self.statistics)
+            return self.each.lazy(scores, training, threads_for_a_run)
 
-        overall, regional = (np.array([e.rmse(f, self.start) for f in forecasts]) for e in (problem.error, error))
-        importance, by_region = importances(self.shares, overall[..., 0]), importances(self.shares, regional)
-        count = {"units": "1"}
-        result: dict[str, Any] = {
-            "importance": (("feature", "time"), importance),
-            "rmse": ("time", overall[0, :, 0]),
-            "rmse_persistence": ("time", np.sqrt(target.extras[0]["persistence"].values[self.start :])),
-            "rmse_climatology": ("time", problem.error.rmse_of_zero()[self.start :, 0]),
-            "modes": ("input", [np.count_nonzero(train[name].summary["singular_values"]) for name in series], count),
-            "missing_values": ("input", [int(scores.summary["missing"]) for scores in series.values()], count),
-        }
-        if self.bands.labels != [None]:
-            result["importance_by_lat"] = (("feature", "time", "lat"), by_region[..., :bands])
-        if self.regions.labels:
-            result["importance_by_region"] = (("feature", "time", "region"), by_region[..., bands:])
-        if how.surrogates:
-            result |= _null_band(importance, null)
-        if how.maps:
-            result["forecasts"] = (("time", "replay", "mode"), forecasts.swapaxes(0, 1) * target.root)
-            loadings = target.extras[1]["loadings"]
-            result["loadings"] = (("mode", *(f"cells_{dim}" for dim in loadings.dims[1:])), loadings.values)
-        return xr.Dataset(result).assign(self.evidence(run, error).variables)
+        return data.reductions.map_runs(build, data.sizes, title)
 
-    def evidence(self, run: Run, error: Any) -> xr.Dataset:
-        """What the test of each link needs from one run."""
-        esn = self.esn
-        source = ForecastData(self.source.reductions, esn.replace(modes=max(esn.modes, MODES)))
-        extras = {}
-        for name in source.fields:
-            whole = RegionSums([region_forms.everywhere(source.reductions.weights(name, "area"))], 1, modes=False)
-            extras[name] = [whole, *self.features.extras.get(name, ())]
-        series: Series = source.own(run, extras)
-        area_means = {name: _means(one.error())[:, 0] for name, one in series.items()}
-        tested = []
-        for inputs in sources(esn, self.how).values():
-            scores = series[inputs[0]]
-            if self.how.by == "mode":
-                count = self.features.coords["feature_input"][1].count(inputs[0])
-                masks = np.eye(count, scores.values.shape[1])
-                tested += [TestedFeature(inputs, scores.values * mask) for mask in masks]
-            elif inputs[0] in self.features.extras:
-                sums = scores.extras[-1]["cross"].values[..., :-1]
-                scale = np.vdot(scores.values, sums[:, -1]) / (np.vdot(sums[:, -1], sums[:, -1]) or 1)
-                tested += [TestedFeature(inputs, scale * part) for part in sums[:, :-1].swapaxes(0, 1)]
-            else:
-                tested.append(TestedFeature(inputs))
-        bands, target_means = len(self.bands.labels), {}
-        if self.bands.labels != [None]:
-            target_means["lat"] = _means(error)[:, :bands]
-        if self.regions.labels:
-            target_means["region"] = _means(error)[:, bands:]
-        variables = link_evidence(
-            {name: one.values for name, one in series.items()},
-            area_means,
-            esn.target,
-            tested,
-            Calendar.of(source.time),
-            leads=(esn.lead,),
-            lags=esn.lags,
-            lag_step=esn.lag_step,
-            target_means=target_means,
-            seed=esn.seed,
-        )
-        return xr.Dataset(variables).isel(lead=0, time=slice(self.start, None), missing_dims="ignore")
+    def _training_members(self, dim: str) -> dict[tuple[int, ...], Run]:
+        """For each run, the next member. Where there are several models, it is the next that its model has."""
+        data = self.data
+        runs = list(each_run(data.sizes))
+        is_present = [True] * len(runs)
+        if len(runs) > data.sizes[dim]:
+            is_present = data.reductions.map_runs(
+                lambda run: dask.delayed(_is_present)(data.own(run, {})), data.sizes, "Members"
+            )
+        present = {tuple(run.values()) for run, found in zip(runs, is_present, strict=True) if found}
+
+        partners = {}
+        for run in runs:
+            later = [{**run, dim: (run[dim] + step) % data.sizes[dim]} for step in range(1, data.sizes[dim])]
+            partners[*run.values()] = next((one for one in later if tuple(one.values()) in present), later[0])
+        return partners
 
 
-def _means(sums: Any) -> np.ndarray:
-    return sums.cross[..., -1] / np.where(sums.weight > 0, sums.weight, np.nan)
+def with_held_out_verdict(result: xr.Dataset) -> xr.Dataset:
+    """Add whether the forecaster of an importance result beats persistence."""
+    return with_verdict(result, result["rmse_held_out"].mean("time"), result["rmse_persistence"].mean("time"))
 
 
-def _null_band(importance: np.ndarray, null: np.ndarray) -> dict[str, Any]:
-    count, dims = null.shape[1], ("feature", "time")
-    allowed = int(
-        LEVEL * (count + 1) + 1e-9
-    )  # with fewer surrogates than this at least as large, p is within the level
-    p_value = (1 + (null >= importance[:, None]).sum(1)) / (1 + count)
-    return {
-        "null_importance": (("feature", "surrogate", "time"), null),
-        "null_mean": (dims, null.mean(1)),
-        "null_upper": (dims, np.sort(null, 1)[:, -allowed] if allowed else np.full_like(importance, np.inf)),
-        "p_value": (dims, np.where(np.isnan(importance), np.nan, p_value), {"units": "1"}),
-    }
+def _is_present(scores: RunScores | None) -> bool:
+    return scores is not None

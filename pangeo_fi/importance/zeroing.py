@@ -1,151 +1,145 @@
-"""The tasks of an importance analysis on one run: the fit, the replays, and the same again on surrogates."""
+"""The forecasts of one run with each feature changed in turn, scored on the training times or on held-out ones."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pangeo_fi.errors import InputError
 from pangeo_fi.features.error_sums import ErrorSums
-from pangeo_fi.forecasters.readout import Network
-from pangeo_fi.forecasters.replay import replay, stretches
+from pangeo_fi.forecasters.base import Forecaster
+from pangeo_fi.forecasters.fitted import Fitted, Predictors
 from pangeo_fi.importance import methods
-from pangeo_fi.importance.methods import Feature, Method, Replay
-from pangeo_fi.importance.surrogates import surrogates
+from pangeo_fi.importance.methods import Feature, Replay
+from pangeo_fi.importance.settings import Importance
 
-_BATCH = 2**19  # states of the surrogates that run side by side
+_SKILL_FOLDS = 5
 
 
 class Fold(NamedTuple):
+    """Some rows to score, and the rows that their readout is fitted on. None stands for all."""
+
     scored: range
-    fitted: slice | np.ndarray
+    fitted: np.ndarray | None
 
 
 class ImportanceInputs(NamedTuple):
-    """Scores are over (time, column), and `x` and `train_x` end `lead` times before `train_y`."""
+    """All that the replays of one run need. Scores are over (time, column), at all times."""
 
-    network: Network
-    ridge: float
+    settings: Importance
+    seed: int
+    start: int
+    """The first time that is scored."""
+    unfitted: Mapping[int, Fitted]
+    """For each lead, the forecaster with all but its readout."""
+    folds: Mapping[int, list[Fold]]
+    """For each lead."""
     x: np.ndarray
     train_x: np.ndarray | None
-    """The inputs of another run to fit on, or None for `x`."""
+    """The inputs of another run to fit on, or None to fit on `x`."""
     train_y: np.ndarray
-    folds: list[Fold]
-    error: ErrorSums
-    """Of the target of `x`, as one region."""
     features: list[Feature]
-    method: Method
-    repeats: int
-    block: int
-    seed: int
-    cycle: int
-    """The steps in a year, whose means the surrogates keep, or 1."""
+    error: ErrorSums
+    """Of the target over its whole area."""
 
-    @property
-    def rows(self) -> range:
-        """Those whose block lies within the data."""
-        span = self.network.reservoirs.span
-        return range(max(self.block - 1 - span, 0), len(self.x) - span)
+    def rows(self, leads: Sequence[int]) -> range:
+        """The rows from which any of the ascending `leads` forecasts a time that is scored."""
+        span = self.unfitted[leads[0]].encoder.span
+        return range(self.start - leads[-1] - span, len(self.x) - leads[0] - span)
 
-
-class Fit(NamedTuple):
-    problem: ImportanceInputs
-    drive: np.ndarray
-    states: np.ndarray
-    readouts: list[np.ndarray]
-    """One for each fold."""
+    def features_until(self, stop: int) -> list[Feature]:
+        """The features of ``x[:stop]``."""
+        return [one if one.part is None else one._replace(part=one.part[:stop]) for one in self.features]
 
 
-def split(rows: int, folds: int | None, gap: int) -> list[Fold]:
-    """Consecutive stretches of rows, each fitted on the rows more than `gap` away. With no folds, all on all."""
-    if not folds:
-        return [Fold(range(rows), slice(None))]
+def folds_of(times: int, forecaster: Forecaster, settings: Importance) -> list[Fold]:
+    """The folds that the settings ask for. It raises if the series is too short for them."""
+    blocks = 2 if settings.method == "permute" else 1
+    forecaster.require_length(times, blocks * settings.block)
+    rows = times - forecaster.first
+    if not isinstance(settings.folds, int):
+        return [Fold(range(rows), None)]
+
+    gap = settings.gap
+    if gap is None:
+        gap = max(forecaster.first, forecaster.lead + settings.block - 1)
+    folds = _consecutive_folds(rows, settings.folds, gap) if settings.folds <= rows else []
+    if not folds or any(fold.fitted is not None and len(fold.fitted) < 2 for fold in folds):
+        raise InputError(
+            f"The series is too short: {times} times cannot make {settings.folds} folds with a gap of {gap}."
+        )
+    return folds
+
+
+def _consecutive_folds(rows: int, count: int, gap: int) -> list[Fold]:
+    """Stretches of rows, each fitted on the rows more than `gap` away."""
     every = np.arange(rows)
-    return [
-        Fold(range(part[0], part[-1] + 1), np.flatnonzero((every < part[0] - gap) | (every > part[-1] + gap)))
-        for part in np.array_split(every, folds)
-    ]
+    folds = []
+    for stretch in np.array_split(every, count):
+        is_far = (every < stretch[0] - gap) | (every > stretch[-1] + gap)
+        folds.append(Fold(range(stretch[0], stretch[-1] + 1), every[is_far]))
+    return folds
 
 
-def fit(problem: ImportanceInputs) -> Fit:
-    network = problem.network
-    drive = network.drive(problem.x)
-    states = network.reservoirs.states(drive)
-    trained = states if problem.train_x is None else network.states(problem.train_x)
-    return Fit(problem, drive, states, _readouts(problem, trained))
+class FoldedFit:
+    """A readout for each fold, which together forecast the rows that are scored.
 
-
-def _readouts(problem: ImportanceInputs, states: np.ndarray) -> list[np.ndarray]:
-    return [
-        problem.network.readouts(states, problem.train_y, [problem.ridge], fold.fitted)[0] for fold in problem.folds
-    ]
-
-
-def zeroing(fit: Fit, replays: Sequence[Replay], rows: range) -> np.ndarray:
-    """The mean forecast at `rows` under each replay, over (replay, row, mode)."""
-    problem, network = fit.problem, fit.problem.network
-    result = np.empty((len(replays), len(rows), problem.train_y.shape[1]))
-    for forecast, one in zip(result, replays, strict=True):
-        if one.features:
-            change = methods.change(problem.method, problem.x, problem.features, one, problem.block, problem.seed)
-        for fold, readout in zip(problem.folds, fit.readouts, strict=True):
-            scored = range(max(fold.scored.start, rows.start), min(fold.scored.stop, rows.stop))
-            for part in stretches(scored, fit.states, problem.block):
-                states = fit.states[:, part.start : part.stop]
-                if one.features:
-                    sd = network.x_scale.sd
-                    states = replay(network.reservoirs, fit.drive, fit.states, change, sd, problem.block, part)
-                forecast[part.start - rows.start : part.stop - rows.start] = network.forecast(states, readout)
-    return result
-
-
-def importances(shares: np.ndarray, rmse: np.ndarray) -> np.ndarray:
-    """From the errors of the replays (Eq. 14 and 15). A difference that is only rounding is zero, and ties as such."""
-    total = np.tensordot(shares, rmse - rmse[0], 1)
-    return np.where(np.abs(total) <= 1e-12 * rmse[0], 0.0, total)
-
-
-def null_zeroing(fit: Fit, source: tuple[int, ...], numbers: range) -> np.ndarray:
-    """The importance of the features of one source when it is a surrogate, over (feature, surrogate, row).
-
-    The reservoirs stay, and so does the scaling, since a surrogate keeps its mean and variance. The readouts are fitted
-    again.
+    Args:
+        inputs: The run.
+        leads: The leads to fit, ascending. They take the scaling and the penalty of the first.
+        predictors: Of the series to forecast from.
+        training: Of the series to fit on.
+        folds: If not those that the settings ask for.
     """
-    problem, network, columns = fit.problem, fit.problem.network, np.array(source)
-    own = [k for k, feature in enumerate(problem.features) if feature.source == source]
-    replays, shares = methods.plan(problem.method, len(problem.features), problem.repeats)
-    needed = np.flatnonzero(shares[own].any(0))
 
-    def run(x: np.ndarray, drive: np.ndarray, seeds: list[list[int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        swapped = surrogates(x[:, columns], seeds, problem.cycle)
-        drives = network.reservoirs.drive_of((swapped - x[:, columns]) / network.x_scale.sd, columns)
-        drives += drive[:, None]
-        return swapped, drives, network.reservoirs.states(drives)
+    def __init__(
+        self,
+        inputs: ImportanceInputs,
+        leads: Sequence[int],
+        predictors: Predictors,
+        training: Predictors,
+        folds: Sequence[Fold] | None = None,
+    ) -> None:
+        self._inputs, self._predictors = inputs, predictors
+        self._fits: list[tuple[Fitted, range]] = []
+        wanted = inputs.rows(leads)
+        for fold in folds or inputs.folds[leads[0]]:
+            if rows := range(max(fold.scored.start, wanted.start), min(fold.scored.stop, wanted.stop)):
+                fitted = inputs.unfitted[leads[0]].refit(training, inputs.train_y, leads, fold.fitted)
+                self._fits.append((fitted, rows))
 
-    result, size = [], max(_BATCH // fit.states.size, 1)
-    for start in range(0, len(numbers), size):
-        seeds = [[problem.seed, number, 4, source[0]] for number in numbers[start : start + size]]
-        swapped, drives, states = run(problem.x, fit.drive, seeds)
-        trained = states
-        if problem.train_x is not None:
-            trained = run(problem.train_x, network.drive(problem.train_x), seeds)[2]
-        parts = {
-            k: surrogates(problem.x[:, columns], seeds, problem.cycle, part)
-            for k in own
-            if (part := problem.features[k].part) is not None
-        }
-        for at in range(len(seeds)):
-            x = problem.x.copy()
-            x[:, columns] = swapped[at]
-            features = [f._replace(part=parts[k][at]) if k in parts else f for k, f in enumerate(problem.features)]
-            refit = Fit(
-                problem._replace(x=x, features=features),
-                drives[:, at],
-                states[:, at],
-                _readouts(problem, trained[:, at]),
-            )
-            forecasts = zeroing(refit, [replays[j] for j in needed], problem.rows)
-            rmse = np.array(
-                [problem.error.rmse(forecast, network.first + problem.rows.start)[:, 0] for forecast in forecasts]
-            )
-            result.append(importances(shares[own][:, needed], rmse))
-    return np.stack(result, 1)
+    def unchanged(self) -> np.ndarray:
+        """The forecast over (row, [series], mode)."""
+        return np.concatenate([fitted.predict(self._predictors, rows) for fitted, rows in self._fits])
+
+    def replayed(self, replay: Replay, x: np.ndarray, features: Sequence[Feature]) -> np.ndarray:
+        """The same with some features of the scores `x` changed."""
+        if not replay.features:
+            return self.unchanged()
+        method, block = self._inputs.settings.method, self._inputs.settings.block
+        change = methods.change(method, x, features, replay, block, self._inputs.seed)
+        forecasts = [fitted.predict_changed(self._predictors, change, block, rows) for fitted, rows in self._fits]
+        return np.concatenate(forecasts)
+
+
+def forecasts_at(
+    inputs: ImportanceInputs, lead: int, replays: Sequence[Replay]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The forecasts over (replay, time, mode) and, if one replay changes nothing, a forecast of held-out times."""
+    unfitted = inputs.unfitted[lead]
+    x = inputs.x[:-lead]
+    predictors = unfitted.predictors(x)
+    training = predictors if inputs.train_x is None else unfitted.predictors(inputs.train_x[:-lead])
+    fit = functools.partial(FoldedFit, inputs, [lead], predictors, training)
+
+    as_asked, features = fit(), inputs.features_until(-lead)
+    forecasts = np.stack([as_asked.replayed(replay, x, features) for replay in replays])
+    if replays[0].features:
+        return forecasts, None
+    if inputs.settings.folds:
+        return forecasts, forecasts[0]
+
+    rows = predictors.values.shape[1]
+    gap = min(lead + unfitted.encoder.span, rows // _SKILL_FOLDS)
+    return forecasts, fit(_consecutive_folds(rows, min(_SKILL_FOLDS, rows), gap)).unchanged()

@@ -1,122 +1,190 @@
-"""A network that is fitted once, stored as a Dataset, and run on other times or runs."""
+"""A forecaster that is fitted once, stored as a Dataset, and run on other times or runs."""
 
+import functools
 from typing import Any
 
+import dask
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 
 from pangeo_fi.data.cf import times
 from pangeo_fi.data.grid.matching import at_cells_of
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.anomalies import units_of
-from pangeo_fi.features.eofs import over_runs
 from pangeo_fi.features.fields import Run, coords_over, stack
 from pangeo_fi.features.reductions import Reductions
-from pangeo_fi.forecasters.readout import Network, Scale
-from pangeo_fi.importance.esn import ESN, draw, from_text, require_length
-from pangeo_fi.importance.forecast_data import ForecastData, fitted, inputs_of
+from pangeo_fi.forecasters.base import Forecaster
+from pangeo_fi.forecasters.esn import ESN
+from pangeo_fi.forecasters.fitted import Fitted, Scale
+from pangeo_fi.forecasters.ridge import RidgeReadout
+from pangeo_fi.forecasters.states import Reservoirs
+from pangeo_fi.forecasters.stored import from_text
+from pangeo_fi.importance.forecast_data import ForecastData, given_reservoirs
+from pangeo_fi.importance.scores import RunScores, inputs_of, target_of
 from pangeo_fi.skill.forecast_fields import forecast_fields
 
 
-def fit(z: xr.Dataset | Reductions, esn: ESN, reservoir: xr.Dataset | None = None) -> xr.Dataset:
-    """Fit the EOFs and the network on each run of the anomalies `z`.
+def fit(z: xr.Dataset | Reductions, esn: Forecaster, reservoir: xr.Dataset | None = None) -> xr.Dataset:
+    """Fit the EOFs and the forecaster on each run of the anomalies `z`.
 
     Returns:
-        A model for `forecast`, which goes to Zarr or NetCDF like any Dataset: the reservoirs `U` and `W`, the readouts
-        `V`, the `scaling`, and the `loadings_<k>` and `weights_<k>` of the k-th of its `input` variables.
+        A model for `forecast`, which holds only arrays and goes to Zarr or NetCDF like any Dataset. It has the
+        `loadings_<k>` and `weights_<k>` of the k-th of its `input` variables, and the `scaling`. An `ESN` adds its
+        reservoirs `U` and `W` and its readouts `V`. A `Linear` or a `Regressor` adds `training_inputs` and
+        `training_target`, the scores from which `forecast` fits it again.
     """
-    source = ForecastData(z, esn)
-    require_length(len(source.time), esn)
+    data = ForecastData(z, esn)
+    esn.require_length(len(data.time))
+    reservoirs = given_reservoirs(reservoir, esn)
+    fit_run = dask.delayed(functools.partial(_model_of, esn, reservoirs, units_of(data.target)))
+    bases = data.bases()
 
-    def one(run: Run) -> xr.Dataset:
-        train = source.basis(run)
-        network, readout = fitted(esn, train, reservoir)
-        model: dict[str, Any] = {
-            "U": (("reservoir", "unit", "column"), network.reservoirs.u),
-            "W": (("reservoir", "unit", "from_unit"), network.reservoirs.w),
-            "V": (("reservoir", "state", "target_mode"), readout, units_of(source.target)),
-            "scaling": (("side", "statistic"), [network.x_scale, network.y_scale]),
-            "modes": ("input", [scores.values.shape[1] for scores in train.values()]),
-        }
-        for k, scores in enumerate(train.values()):
-            basis = scores.extras[0].rename_dims(mode=f"mode_{k}")
-            model |= {f"{name}_{k}": basis[name].variable for name in ("loadings", "weights")}
-        return xr.Dataset(model)
+    def build(run: Run) -> Delayed:
+        return fit_run(data.own(run, bases))
 
-    model = stack(over_runs(one, source.sizes, f"Fits for {esn.target}"), source.sizes)
-    space = {dim for field in source.fields.values() for dim in field.space}
-    labels = {"input": list(source.fields), "side": ["inputs", "target"], "statistic": ["mean", "sd"]}
-    model = source.labelled(model.assign_coords(coords_over(source.z, space)).assign_coords(labels), None, {})
-    units = [field.da.attrs.get("units", "") for field in source.fields.values()]
-    return model.assign_coords(input_units=("input", units)).assign_attrs(step=str(times.frequency(source.time)))
+    model = stack(data.reductions.map_runs(build, data.sizes, f"Fits for {esn.target}"), data.sizes)
+    space = {dim for field in data.fields.values() for dim in field.space}
+    model = model.assign_coords(coords_over(data.z, space))
+    model = model.assign_coords(
+        side=["inputs", "target"],
+        statistic=["mean", "sd"],
+        input_units=("input", [field.da.attrs.get("units", "") for field in data.fields.values()]),
+    )
+    return data.labelled(model, None, {}).assign_attrs(step=str(times.frequency(data.time)))
 
 
-def forecast(model: xr.Dataset, z: xr.Dataset | Reductions) -> xr.Dataset:
+def _model_of(
+    forecaster: Forecaster, reservoirs: Reservoirs | None, units: dict[str, str], run: RunScores | None
+) -> xr.Dataset | None:
+    if run is None:
+        return None
+    x, y = inputs_of(run, forecaster), target_of(run, forecaster)
+    fitted = forecaster.fit(x, y, None if reservoirs is None else reservoirs.checked(x.shape[1]))
+    modes = [min(scores.values.shape[1], forecaster.modes_of(name)) for name, scores in run.items()]
+    model: dict[str, Any] = {
+        "scaling": (("side", "statistic"), [fitted.x_scale, fitted.y_scale]),
+        "modes": ("input", modes),
+        "input_size": ("input", [scores.size for scores in run.values()]),
+    }
+    if isinstance(fitted.encoder, Reservoirs) and isinstance(fitted.readout, RidgeReadout):
+        model["U"] = (("reservoir", "unit", "column"), fitted.encoder.u)
+        model["W"] = (("reservoir", "unit", "from_unit"), fitted.encoder.w)
+        model["V"] = (("reservoir", "state", "target_mode"), fitted.readout.weights, units)
+    else:
+        model["training_inputs"] = (("training_time", "score"), x)
+        model["training_target"] = (("training_time", "target_mode"), y, units)
+    for k, scores in enumerate(run.values()):
+        basis = scores.statistics["basis"].isel(mode=slice(modes[k])).rename_dims(mode=f"mode_{k}")
+        model[f"loadings_{k}"] = basis["loadings"].variable
+        model[f"weights_{k}"] = basis["weights"].variable
+    return xr.Dataset(model)
+
+
+def forecast(model: xr.Dataset, z: xr.Dataset | Reductions, *, estimator: Any = None) -> xr.Dataset:
     """Forecast the target from the inputs in the anomalies `z`, up to `lead` steps past their end.
 
-    A model of one run serves every run of `z`. One with run dimensions serves the runs with the same labels. The
-    anomalies should be made against the same baseline as those it was fitted on.
+    Args:
+        model: From `fit`. A model of one run serves every run of `z`. One with run dimensions serves the runs with the
+            same labels.
+        z: Anomalies, made against the same baseline as those that the model was fitted on.
+        estimator: The estimator of a `Regressor`, if it is not scikit-learn's own. A model holds no code.
 
     Returns:
-        The lazy fields `forecast`, the mean of the reservoirs, and `spread`, their standard deviation.
+        The lazy fields `forecast`, the mean of the reservoirs, and `spread`, their standard deviation. A forecaster
+        with no reservoirs has a spread of zero.
     """
-    if not isinstance(model, xr.Dataset) or not {"V", "scaling"} <= set(model):
+    if not isinstance(model, xr.Dataset) or "scaling" not in model:
         raise InputError("`forecast` takes a model from `fit`, then the anomalies.")
-    esn = from_text(model.attrs["settings"])
-    source, model = ForecastData(z, esn, esn.inputs), model.compute()
-    if len(source.time) <= esn.first - esn.lead:
-        raise InputError(
-            f"The series is too short: it has {len(source.time)} times, and the lags need {esn.first - esn.lead + 1}."
-        )
-    if len(source.time) > 1 and (step := str(times.frequency(source.time))) != model.attrs["step"]:
+    forecaster = from_text(model.attrs["settings"], estimator=estimator)
+    data = ForecastData(z, forecaster, forecaster.inputs)
+    model = model.compute()
+    if "input_size" not in model:  # format 1 began without it
+        model["input_size"] = xr.ones_like(model["modes"], float)
+    _require_like_training(data, model)
+    fit_dims = [str(dim) for dim in model["scaling"].dims[:-2]]
+    model = _for_runs(model, data, fit_dims)
+    names = model["input"].values.tolist()
+
+    def build(run: Run) -> Delayed:
+        own = model.isel({dim: run[dim] for dim in fit_dims})
+        if not own["modes"].any():  # the run was absent when the model was fitted
+            return dask.delayed(None)
+        bases = {name: _basis_for(data, name, own) for name in forecaster.inputs}
+        input_sizes = dict(zip(names, own["input_size"].values.tolist(), strict=True))
+        without_grids = own.drop_vars([name for name in own if str(name).startswith(("loadings_", "weights_"))])
+        forecast_run = dask.delayed(functools.partial(_forecast_scores, forecaster, without_grids))
+        return forecast_run(data.projected(run, bases, input_sizes, {}))
+
+    each_run = data.reductions.map_runs(build, data.sizes, f"Forecasts of {forecaster.target}")
+    scores = stack(each_run, data.sizes)["scores"].variable
+    k = names.index(forecaster.target)
+    loadings = model[f"loadings_{k}"].rename({f"mode_{k}": "mode"}).isel(mode=slice(scores.sizes["mode"]))
+    result = forecast_fields(scores, loadings, fit_dims)
+
+    units = model["V" if "V" in model else "training_target"].attrs
+    result["forecast"].attrs = units | {"long_name": f"forecast of {forecaster.target}"}
+    result["spread"].attrs = units | {"long_name": "standard deviation over the reservoirs"}
+    result = result.assign_coords(coords_over(data.z, data.sizes))
+    stamps = _extended(data.time, forecaster.lead)[forecaster.first :]
+    return result.assign_coords(time=stamps).assign_attrs(model.attrs)
+
+
+def _forecast_scores(forecaster: Forecaster, model: xr.Dataset, run: RunScores | None) -> xr.Dataset | None:
+    """From the model of one run. A model of several is padded to the widest, so this cuts it to its own size."""
+    if run is None:
+        return None
+    x = inputs_of(run, forecaster)
+    if isinstance(forecaster, ESN):
+        reservoirs = given_reservoirs(model.isel(column=slice(1 + x.shape[1] * (forecaster.lags + 1))), forecaster)
+        assert reservoirs is not None
+        readout = RidgeReadout(forecaster.ridge, quadratic=forecaster.quadratic, weights=model["V"].values)
+        x_scale, y_scale = (Scale(*side) for side in model["scaling"].values)
+        fitted = Fitted(reservoirs, readout, x_scale, y_scale)
+    else:
+        target_modes = int(model["modes"].sel(input=forecaster.target))
+        training_x = model["training_inputs"].values[:, : x.shape[1]]
+        fitted = forecaster.fit(training_x, model["training_target"].values[:, :target_modes])
+    return xr.Dataset({"scores": (("reservoir", "time", "mode"), fitted.predict_each(x))})
+
+
+def _require_like_training(data: ForecastData, model: xr.Dataset) -> None:
+    """Raise unless the data are long enough for the lags, and have the model's time step and units."""
+    needed = data.forecaster.first - data.forecaster.lead + 1
+    if len(data.time) < needed:
+        raise InputError(f"The series is too short: it has {len(data.time)} times, and the lags need {needed}.")
+    if len(data.time) > 1 and (step := str(times.frequency(data.time))) != model.attrs["step"]:
         raise InputError(f"The model was fitted on steps of {model.attrs['step']}, and these data have {step}.")
-    names, units = (
-        model["input"].values.tolist(),
-        dict(zip(model["input"].values, model["input_units"].values, strict=True)),
-    )
-    for name, field in source.fields.items():
-        if units[name] and field.da.attrs.get("units", units[name]) != units[name]:
-            raise InputError(
-                f"The model was fitted on {name} in {units[name]!r}, and these data are in {field.da.attrs['units']!r}."
-            )
-    fits = [str(dim) for dim in model["scaling"].dims[:-2]]
-    model = _for_runs(model, source, fits)
-
-    def one(run: Run) -> xr.Dataset:
-        own = model.isel({dim: run[dim] for dim in fits})
-        bases = {name: _basis(own, names.index(name)) for name in esn.inputs}
-        for name, basis in bases.items():
-            field = source.fields[name]
-            parts = {key: at_cells_of(field.da, basis[key], "The model") for key in basis}
-            bases[name] = xr.Dataset(parts).transpose(..., *field.space)
-        x = inputs_of(source.projected(run, bases, {}), esn)
-        reservoirs = draw(esn, x.shape[1], own.isel(column=slice(1 + x.shape[1] * (esn.lags + 1))))
-        network = Network(reservoirs, esn.lead, esn.quadratic, *(Scale(*side) for side in own["scaling"].values))
-        return xr.Dataset(
-            {"scores": (("reservoir", "time", "mode"), network.forecasts(network.states(x), own["V"].values))}
-        )
-
-    scores = stack(over_runs(one, source.sizes, f"Forecasts of {esn.target}"), source.sizes)["scores"].variable
-    k = names.index(esn.target)
-    result = forecast_fields(scores, model[f"loadings_{k}"].rename({f"mode_{k}": "mode"}), fits)
-    result["forecast"].attrs = model["V"].attrs | {"long_name": f"forecast of {esn.target}"}
-    result["spread"].attrs = model["V"].attrs | {"long_name": "standard deviation over the reservoirs"}
-    stamps = _extended(source.time, esn.lead)[esn.first :]
-    return (
-        result.assign_coords(coords_over(source.z, source.sizes)).assign_coords(time=stamps).assign_attrs(model.attrs)
-    )
+    for name, field in data.fields.items():
+        fitted_on = model["input_units"].sel(input=name).item()
+        found = field.da.attrs.get("units", fitted_on)
+        if fitted_on and found != fitted_on:
+            raise InputError(f"The model was fitted on {name} in {fitted_on!r}, and these data are in {found!r}.")
 
 
-def _for_runs(model: xr.Dataset, source: ForecastData, fits: list[str]) -> xr.Dataset:
+def _for_runs(model: xr.Dataset, data: ForecastData, fit_dims: list[str]) -> xr.Dataset:
     """The model's fits in the order of the runs of the data."""
-    for dim in fits:
-        if dim not in source.sizes or not np.isin(source.z[dim], model[dim]).all():
+    for dim in fit_dims:
+        if dim not in data.sizes or not np.isin(data.z[dim], model[dim]).all():
             raise InputError(
                 f"The model has a fit for each {dim} ({', '.join(map(str, model[dim].values))}), and the data have "
                 f"other runs. Choose one fit for all of them, with `model.isel({dim}=0)`."
             )
-        model = model.sel({dim: source.z[dim].values})
-    return model.drop_vars([name for name, coord in model.coords.items() if not coord.dims or coord.dims[0] in fits])
+        model = model.sel({dim: data.z[dim].values})
+    run_labels = [name for name, coord in model.coords.items() if not coord.dims or coord.dims[0] in fit_dims]
+    return model.drop_vars(run_labels)
+
+
+def _basis_for(data: ForecastData, name: str, model: xr.Dataset) -> xr.Dataset:
+    """The EOFs of one variable in the model of one run, with their cells in the order of the data."""
+    k = model["input"].values.tolist().index(name)
+    field = data.fields[name]
+    loadings = model[f"loadings_{k}"].rename({f"mode_{k}": "mode"}).isel(mode=slice(int(model["modes"][k])))
+    basis = {
+        "loadings": at_cells_of(field.da, loadings, "The model"),
+        "weights": at_cells_of(field.da, model[f"weights_{k}"], "The model"),
+    }
+    return xr.Dataset(basis).transpose(..., *field.space)
 
 
 def _extended(time: np.ndarray, steps: int) -> np.ndarray:
@@ -125,15 +193,9 @@ def _extended(time: np.ndarray, steps: int) -> np.ndarray:
     if time.dtype.kind in "iu":
         later = time[-1] + ahead
     elif isinstance(step, str):
-        months = times.months(time)[-1] + ahead * {"month": 1, "season": 3, "year": 12}[step]
-        later = times.month_starts(months, times.calendar(time))
+        months_in_a_step = {"month": 1, "season": 3, "year": 12}[step]
+        later = times.month_starts(times.months(time)[-1] + ahead * months_in_a_step, times.calendar(time))
     else:
-        later = times.from_seconds(
-            times.seconds(time)[-1] + ahead * (step // np.timedelta64(1, "s")), times.calendar(time)
-        )
+        seconds_in_a_step = step // np.timedelta64(1, "s")
+        later = times.from_seconds(times.seconds(time)[-1] + ahead * seconds_in_a_step, times.calendar(time))
     return np.concatenate([time, later])
-
-
-def _basis(model: xr.Dataset, k: int) -> xr.Dataset:
-    modes = slice(int(model["modes"][k]))
-    return xr.Dataset({"loadings": model[f"loadings_{k}"].isel({f"mode_{k}": modes}), "weights": model[f"weights_{k}"]})

@@ -7,16 +7,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import xarray as xr
 
-_BLOCK_VALUES = 2**22
+_VALUES_IN_A_CHUNK = 2**22
 
 
-def forecast_fields(scores: xr.Variable, loadings: xr.DataArray, fits: Sequence[str]) -> xr.Dataset:
-    """`forecast` and `spread`, from scores over (*runs, reservoir, time, mode) and loadings over (*fits, mode, …)."""
-    space = [dim for dim in loadings.dims if dim not in (*fits, "mode")]
-    root = np.sqrt(loadings.isel(mode=0, drop=True).count(space)).astype(loadings.dtype)  # which the scores lack
-    steps = max(_BLOCK_VALUES // math.prod(loadings.sizes[dim] for dim in space), 1)
-    by_run = xr.DataArray(scores).chunk(dict.fromkeys(scores.dims[:-3], 1) | {"time": steps})
-    by_fit = (loadings * root).chunk(dict.fromkeys(fits, 1))
+def forecast_fields(scores: xr.Variable, loadings: xr.DataArray, fit_dims: Sequence[str]) -> xr.Dataset:
+    """`forecast` and `spread`, from scores (*runs, reservoir, time, mode) and loadings (*fit_dims, mode, *space)."""
+    space = [dim for dim in loadings.dims if dim not in (*fit_dims, "mode")]
+    valid_cells = loadings.isel(mode=0, drop=True).count(space)
+    root = np.sqrt(valid_cells).astype(loadings.dtype)  # the scores were divided by it
+    by_fit = (loadings * root).chunk(dict.fromkeys(fit_dims, 1))
+
+    cells = math.prod(loadings.sizes[dim] for dim in space)
+    run_dims = scores.dims[:-3]
+    by_run = xr.DataArray(scores).chunk(dict.fromkeys(run_dims, 1) | {"time": max(_VALUES_IN_A_CHUNK // cells, 1)})
 
     def field(function: Callable[..., np.ndarray]) -> xr.DataArray:
         return xr.apply_ufunc(
@@ -44,6 +47,10 @@ def _mean(scores: np.ndarray, loadings: np.ndarray) -> np.ndarray:
 
 
 def _spread(scores: np.ndarray, loadings: np.ndarray) -> np.ndarray:
-    apart = (scores - scores.mean(1, keepdims=True)) / math.sqrt(max(scores.shape[1] - 1, 1))
-    fields = (one @ loadings for one in apart.astype(loadings.dtype))
-    return np.sqrt([np.einsum("rc,rc->c", one, one) for one in fields])
+    degrees_of_freedom = max(scores.shape[1] - 1, 1)
+    departures = (scores - scores.mean(axis=1, keepdims=True)) / math.sqrt(degrees_of_freedom)
+    variances = []
+    for at_one_time in departures.astype(loadings.dtype):  # all times together would hold a field for each reservoir
+        fields = at_one_time @ loadings
+        variances.append(np.einsum("rc,rc->c", fields, fields))
+    return np.sqrt(variances)

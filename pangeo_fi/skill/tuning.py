@@ -1,34 +1,42 @@
-"""A search over settings of the network (Appendix A of Ries et al. 2025)."""
+"""A search over forecasters and their settings (Appendix A of Ries et al. 2025)."""
 
-import itertools
+import functools
 import json
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import dask
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 
-from pangeo_fi.cluster.tasks import map_tasks
-from pangeo_fi.errors import InputError, unknown
-from pangeo_fi.features.eofs import over_runs
-from pangeo_fi.features.error_sums import ErrorSums
+from pangeo_fi.errors import InputError
 from pangeo_fi.features.fields import Run, stack
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.features.weights import Weights
-from pangeo_fi.importance.esn import ESN, as_text, from_text
-from pangeo_fi.importance.forecast_data import ForecastData, inputs_of, network_for
+from pangeo_fi.forecasters.base import Forecaster
+from pangeo_fi.forecasters.stored import from_text
+from pangeo_fi.importance.forecast_data import ForecastData, require_forecaster
+from pangeo_fi.importance.persistence import with_verdict
+from pangeo_fi.importance.scores import RunScores, inputs_of, target_of
+from pangeo_fi.skill.grid import Grid, combinations, differences, identity
 from pangeo_fi.skill.validation import for_training
 
-_MOST_SETTINGS = 10_000
-_NAMES = {"rmse": "RMSE over the test period", "rmse_train": "RMSE over the training period"}
+_LONG_NAMES = {
+    "rmse": "RMSE over the test period",
+    "rmse_train": "RMSE over the training period",
+    "rmse_persistence": "RMSE of persistence over the test period",
+}
+
+type _Group = dict[int, Forecaster]
+"""Candidates that differ only in their ridge penalty and so share their predictors, by their place in the search."""
 
 
 def tune(
     z: xr.Dataset | Reductions,
-    esn: ESN,
-    grid: Mapping[str, Sequence[Any]],
+    esn: Forecaster | Sequence[Forecaster],
+    grid: Grid,
     train_until: Any,
     weights: Weights = "area",
     *,
@@ -38,105 +46,149 @@ def tune(
 
     Args:
         z: Anomalies, or raw fields if `anomalies` is given.
-        esn: The settings that are not searched.
-        grid: Values for any settings of the network but its target, such as ``{"hidden": [25, 50]}``.
+        esn: The forecaster, with the settings that are not searched. A list of forecasters is compared.
+        grid: Values for any settings but the target, such as ``{"hidden": [25, 50]}``. Under "forecaster" it takes
+            forecasters or the names "esn", "linear" and "regressor". Each takes the settings that it has.
         train_until: The last date of the training period, such as "1992-12".
         weights: The weights of the cells in the RMSE: "area", None or a DataArray.
         anomalies: Keywords of `anomalies`, such as ``{}``, to fit the climatology on the training period too.
 
     Returns:
-        `rmse(setting)` over the test period and `rmse_train(setting)`, with run dimensions first. Each setting that was
-        searched is a coordinate along `setting`. `best` picks the winner.
+        `rmse`, `rmse_persistence` and `beats_persistence` over the test period and `rmse_train`, each along `setting`,
+        with run dimensions first. Each setting that varies is a coordinate along `setting`. `best` picks the winner,
+        and the attribute `caution` tells if even that loses to persistence.
     """
-    candidates = combinations(esn, grid)
-    names = list(dict.fromkeys(name for candidate in candidates for name in candidate.fields))
-    widest = esn.replace(modes=max(candidate.modes for candidate in candidates))
-    whole = ForecastData(z, widest, names)
-    (count,) = {whole.training(train_until, candidate) for candidate in candidates}
-    whole = for_training(whole, count, anomalies)
+    if isinstance(esn, list | tuple) and esn:
+        grid = {"forecaster": esn, **(grid or {})}
+        esn = esn[0]
+    base = require_forecaster(esn)
+    candidates = combinations(base, grid)
+    data = search_data(z, base, candidates)
+    (count,) = {data.training(train_until, candidate) for candidate in candidates}
+    data = for_training(data, count, anomalies)
 
-    # One set of EOFs serves every number of modes, and one set of states every ridge penalty.
-    searches: dict[Any, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    by_weighting: dict[str, _Group] = defaultdict(dict)  # each needs EOFs of its own
     for at, candidate in enumerate(candidates):
-        weighting = (
-            id(candidate.eof_weights) if isinstance(candidate.eof_weights, xr.DataArray) else candidate.eof_weights
-        )
-        searches[weighting][as_text(candidate, ridge=None)].append(at)
-    scores = np.empty((*whole.sizes.values(), len(candidates), 2))
-    for search in searches.values():
-        jobs = [
-            (candidates[group[0]].replace(eof_weights=None), [candidates[at].ridge for at in group])
-            for group in search.values()
-        ]
-        order = [at for group in search.values() for at in group]
-        source = ForecastData(whole.reductions, widest.replace(eof_weights=candidates[order[0]].eof_weights), names)
-        scores[..., order, :] = _search(source, jobs, count, weights)
+        by_weighting[type(candidate.eof_weights).__name__][at] = candidate
+    errors = np.empty((*data.sizes.values(), len(candidates), len(_LONG_NAMES)))
+    for own in by_weighting.values():
+        errors[..., list(own), :] = _search(data, own, count, weights)
 
-    dims = (*whole.sizes, "setting")
-    result = xr.Dataset(
-        {"rmse": (dims, scores[..., 1]), "rmse_train": (dims, scores[..., 0])},
-        {"setting": np.arange(len(candidates))}
-        | {name: ("setting", [_label(json.loads(as_text(c))[name]) for c in candidates]) for name in grid},
-    )
-    if isinstance(esn.eof_weights, xr.DataArray):
-        result["custom_weights"] = esn.eof_weights
-    values = {name: [json.loads(as_text(candidate))[name] for candidate in candidates] for name in grid}
-    result = whole.labelled(
-        result, None, _NAMES, modes=esn.modes, train_until=str(train_until), weights=weights, anomalies=anomalies
-    )
-    return result.assign_attrs(candidates=json.dumps(values))
+    dims = (*data.sizes, "setting")
+    varied, added = differences(base, candidates, grid)
+    result = xr.Dataset({name: (dims, errors[..., at]) for at, name in enumerate(_LONG_NAMES)})
+    result = result.assign_coords(setting=np.arange(len(candidates)))
+    result = result.assign_coords({name: ("setting", _labels(values)) for name, values in varied.items()})
+    result = _with_verdict_on_winner(result)
+    if isinstance(base.eof_weights, xr.DataArray):
+        result["custom_weights"] = base.eof_weights
+    settings = {"modes": base.modes, "train_until": str(train_until), "weights": weights, "anomalies": anomalies}
+    return data.labelled(result, None, _LONG_NAMES, **added, **settings).assign_attrs(candidates=json.dumps(varied))
 
 
-def combinations(esn: ESN, grid: Mapping[str, Sequence[Any]]) -> list[ESN]:
-    """The distinct settings of a grid, each checked."""
-    if not isinstance(grid, Mapping) or not grid:
-        raise InputError('The grid is empty. Give values for one setting or more, such as {"ridge": [0.5, 5]}.')
-    for name, values in grid.items():
-        if name not in ESN.model_fields or name == "target":
-            raise unknown("setting to tune", name, ESN.model_fields.keys() - {"target"})
-        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
-            raise InputError(f"The grid is empty or not a list for {name!r}: {values!r}. Give one value or more.")
-        if name == "eof_weights" and any(isinstance(value, xr.DataArray) for value in values):
-            raise InputError(
-                "A grid takes 'area' or None for `eof_weights`. Put an array of weights in the ESN itself."
-            )
-    if (total := math.prod(map(len, grid.values()))) > _MOST_SETTINGS:
-        raise InputError(f"The grid has {total:,} settings, and the limit is {_MOST_SETTINGS:,}. Search it in stages.")
-    every = (esn.replace(**dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values()))
-    return list({as_text(candidate): candidate for candidate in every}.values())
+def search_data(z: xr.Dataset | Reductions, base: Forecaster, candidates: Sequence[Forecaster]) -> ForecastData:
+    """The variables of all candidates, each with the most modes that any takes: one set of EOFs serves them all."""
+    reductions = Reductions.of(z)
+    modes: dict[str, int] = {}
+    for candidate in candidates:
+        candidate.require_known_modes(list(map(str, reductions.z.data_vars)))
+        for name in candidate.fields:
+            modes[name] = max(modes.get(name, 0), candidate.modes_of(name))
+    return ForecastData(reductions, base.replace(modes=modes), list(modes))
 
 
-def _label(value: Any) -> Any:
-    return ", ".join(value) if isinstance(value, list) else "none" if value is None else value
+def best(scores: xr.Dataset, *, estimator: Any = None) -> Forecaster:
+    """The forecaster with the lowest RMSE on the test period, averaged over the runs.
 
-
-def _search(source: ForecastData, jobs: list[tuple[ESN, list[float]]], count: int, weights: Weights) -> np.ndarray:
-    extras = source.overall(weights)
-
-    def one(run: Run) -> xr.Dataset:
-        _, series = source.split(run, count, extras)
-        shared = {name: scores.values for name, scores in series.items()}, series[source.esn.target].error(), count
-        return xr.Dataset({"scores": (("setting", "period"), np.concatenate(map_tasks(_tuning, jobs, shared)))})
-
-    return stack(over_runs(one, source.sizes, f"Tuning for {source.esn.target}"), source.sizes)["scores"].values
-
-
-def _tuning(shared: tuple[dict[str, np.ndarray], ErrorSums, int], esn: ESN, ridges: list[float]) -> np.ndarray:
-    """The RMSE over the training and the test period, for each ridge penalty."""
-    scores, error, count = shared
-    x, y, rows = inputs_of(scores, esn), scores[esn.target][:count, : esn.modes], count - esn.first
-    network = network_for(x[:count], y, esn)
-    states = network.states(x[: -esn.lead])
-    readouts = network.readouts(states[:, :rows], y, ridges)
-    squares = np.array([error.rmse(network.forecast(states, readout), esn.first)[:, 0] ** 2 for readout in readouts])
-    return np.sqrt([np.nanmean(squares[:, :rows], 1), np.nanmean(squares[:, rows:], 1)]).T
-
-
-def best(scores: xr.Dataset) -> ESN:
-    """The settings with the lowest RMSE on the test period, averaged over the runs, from the result of `tune`."""
+    Args:
+        scores: The result of `tune`, or a selection from it.
+        estimator: That of the winner, if it is a `Regressor` whose estimator is not scikit-learn's own.
+    """
     if not isinstance(scores, xr.Dataset) or "candidates" not in scores.attrs:
         raise InputError("`best` takes the result of `tune`.")
+    winner = _winner(scores)
+    chosen = {name: values[winner] for name, values in json.loads(scores.attrs["candidates"]).items()}
+    settings = json.loads(scores.attrs["settings"]) | chosen
+    return from_text(json.dumps(settings), scores.get("custom_weights"), estimator)
+
+
+def _winner(scores: xr.Dataset) -> int:
     rmse = scores["rmse"] if "setting" in scores.dims else scores["rmse"].expand_dims("setting")
-    at = int(rmse.mean([dim for dim in rmse.dims if dim != "setting"]).idxmin("setting"))
-    chosen = {name: values[at] for name, values in json.loads(scores.attrs["candidates"]).items()}
-    return from_text(scores.attrs["settings"], scores.get("custom_weights")).replace(**chosen)
+    run_dims = [dim for dim in rmse.dims if dim != "setting"]
+    return int(rmse.mean(run_dims).idxmin("setting"))
+
+
+def _with_verdict_on_winner(scores: xr.Dataset) -> xr.Dataset:
+    """`beats_persistence` for every setting, and a caution for the winner alone: a search expects some to lose."""
+    winner = scores.isel(setting=_winner(scores))
+    result = with_verdict(scores, scores["rmse"], scores["rmse_persistence"])
+    result.attrs = with_verdict(winner, winner["rmse"], winner["rmse_persistence"]).attrs
+    return result
+
+
+def _labels(values: Sequence[Any]) -> list[Any]:
+    """The values of one setting as a coordinate: all numbers, or else all text."""
+    given = [value for value in values if value is not None]
+    if given and all(isinstance(value, int | float) for value in given):
+        return [np.nan if value is None else value for value in values]
+    return [_label(value) for value in values]
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_label, value))
+    if isinstance(value, dict):
+        parts = ", ".join(f"{name}={_label(own)}" for name, own in value.items() if name != "class")
+        return f"{value['class']}({parts})" if "class" in value else parts
+    return "none" if value is None else str(value)
+
+
+def _search(data: ForecastData, candidates: _Group, count: int, weights: Weights) -> np.ndarray:
+    """The errors of candidates that weigh their EOFs alike, over (*runs, candidate, error)."""
+    eof_weights = next(iter(candidates.values())).eof_weights
+    data = ForecastData(data.reductions, data.forecaster.replace(eof_weights=eof_weights), list(data.fields))
+    leads = sorted({candidate.lead for candidate in candidates.values()})
+    statistics = data.overall_error(weights, leads)
+
+    groups: dict[Any, _Group] = defaultdict(dict)
+    for at, candidate in candidates.items():
+        groups[identity(candidate, ridge=None)][at] = candidate.replace(eof_weights=None)
+    tasks = min(data.threads_for_a_run(), len(groups))
+    shares = [list(groups.values())[task::tasks] for task in range(tasks)]
+
+    def build(run: Run) -> Delayed:
+        scores = data.split(run, count, statistics)
+        parts = [dask.delayed(functools.partial(tuning, share, count, leads))(scores) for share in shares]
+        return dask.delayed(_in_order)(parts)
+
+    each_run = data.reductions.map_runs(build, data.sizes, f"Tuning for {data.forecaster.target}")
+    return stack(each_run, data.sizes)["errors"].values
+
+
+def tuning(groups: Sequence[_Group], count: int, leads: list[int], run: RunScores | None) -> dict[int, list[float]]:
+    """For each candidate, the RMSE over the test period, over the training period, and of persistence."""
+    if run is None:
+        return {}
+    errors = {}
+    for group in groups:
+        shared = next(iter(group.values()))
+        x, y = inputs_of(run, shared), target_of(run, shared)[:count]
+        encoder, predictors = shared.encoder(x.shape[1]), None
+        target = run[shared.target]
+        persistence = target.persistence()[leads.index(shared.lead), count:]
+
+        for at, candidate in group.items():
+            unfitted = candidate.scaled_to(x[:count], y, encoder)
+            predictors = predictors or unfitted.predictors(x[: -shared.lead])
+            forecast = unfitted.refit(predictors, y, [shared.lead]).predict(predictors)
+            rmse = target.error().rmse(forecast, shared.first)[:, 0]
+            trained, tested = np.split(rmse, [count - shared.first])
+            errors[at] = [np.sqrt(np.nanmean(period**2)) for period in (tested, trained, persistence)]
+    return errors
+
+
+def _in_order(parts: Sequence[Mapping[int, list[float]]]) -> xr.Dataset | None:
+    errors = {at: values for part in parts for at, values in part.items()}
+    if not errors:
+        return None
+    return xr.Dataset({"errors": (("setting", "error"), [errors[at] for at in sorted(errors)])})

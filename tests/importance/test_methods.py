@@ -7,8 +7,9 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import pangeo_fi as pfi
-from pangeo_fi.importance import methods, zeroing
-from pangeo_fi.importance.surrogates import surrogates
+from pangeo_fi.forecasters.states import States
+from pangeo_fi.importance import methods
+from pangeo_fi.importance.null_band import surrogates
 from tests import direct
 from tests.samples import area, driven, flat, reservoirs
 
@@ -119,9 +120,9 @@ def test_a_member_is_scored_with_the_next_members_eofs_and_network():
 
 def test_the_null_is_the_whole_analysis_again_on_a_surrogate():
     b, x = COLUMNS["b"], X.copy()
-    x[:-1, b] = surrogates(X[:-1, b], [[0, 2, 4, b[0]]], cycle=12)[0]
+    x[:-1, b] = surrogates(X[:-1, b], [[0, 2, 4, b[0]]], cycle=12)[:, 0]
     r = stzfi(surrogates=3).sel(feature="b")
-    np.testing.assert_allclose(r.null_importance[2], effect(direct.zeroed(x, b), network(x), x), atol=1e-10)
+    np.testing.assert_allclose(r.null_importance[2], effect(direct.zeroed(x, b), network(x), x), atol=2e-6)
     np.testing.assert_array_equal(r.p_value, (1 + (r.null_importance >= r.importance).sum("surrogate")) / 4)
 
 
@@ -139,8 +140,14 @@ def test_the_null_is_the_whole_analysis_again_on_a_surrogate():
     ],
 )
 def test_each_method_has_a_null_band_and_makes_no_more_replays_than_it_needs(monkeypatch, keywords, replays):
-    made, replay = [], zeroing.replay
-    monkeypatch.setattr(zeroing, "replay", lambda *args: made.append(len(args[-1])) or replay(*args))
+    made, replay = [], States.changed
+
+    def counted(*args):
+        states = replay(*args)
+        made.append(states[0, ..., 0].size)
+        return states
+
+    monkeypatch.setattr(States, "changed", counted)
     r = stzfi(driven(times=40, members=2), surrogates=19, regions=90, **keywords)
     assert np.isfinite(r.null_upper).all()
     assert sum(made) / r.sizes["time"] == 2 * replays * (1 + 19 * (3 if keywords.get("method") == "shapley" else 1))

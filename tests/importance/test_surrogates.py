@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 
-from pangeo_fi.importance.surrogates import surrogates
+from pangeo_fi.importance import null_band
 from tests.planted import red
 
 SEEDS = [[0, number] for number in range(200)]
+
+
+def surrogates(*args, **keywords):
+    return null_band.surrogates(*args, **keywords).swapaxes(0, 1)
 
 
 def scores(times, memory):
@@ -14,12 +18,22 @@ def scores(times, memory):
     return red(rng.standard_normal((1, times, 3)), memory)[0] @ rng.standard_normal((3, 3)) + 1
 
 
-def test_the_spectrum_and_the_covariance_stay_and_the_timing_goes():
-    x = scores(60, 0.7)
+def test_the_memory_and_the_covariance_stay_and_the_timing_goes():
+    x = scores(600, 0.7)
     drawn = surrogates(x, SEEDS)
-    np.testing.assert_allclose(abs(np.fft.rfft(drawn[0], axis=0)), abs(np.fft.rfft(x, axis=0)))
-    np.testing.assert_allclose(np.cov(drawn[0].T), np.cov(x.T), atol=1e-12)
-    assert abs(np.mean([np.corrcoef(one[:, 0], x[:, 0])[0, 1] for one in drawn])) < 0.05
+    for lag in (0, 1, 3):
+        want = np.corrcoef(x[lag:].T, x[: 600 - lag].T)
+        found = np.mean([np.corrcoef(one[lag:].T, one[: 600 - lag].T) for one in drawn], axis=0)
+        np.testing.assert_allclose(found, want, atol=0.03)
+    time = np.arange(600)
+    without_trend = x[:, 0] - np.polynomial.Polynomial.fit(time, x[:, 0], 3)(time)
+    assert abs(np.mean([np.corrcoef(one[:, 0], without_trend)[0, 1] for one in drawn])) < 0.05
+
+
+def test_a_slow_curve_stays():
+    time = np.linspace(0, 1, 120)
+    x = scores(120, 0.3) + 5 * time[:, None] ** 3
+    np.testing.assert_allclose(np.polyfit(time, surrogates(x, SEEDS[:1])[0], 3), np.polyfit(time, x, 3))
 
 
 @pytest.mark.parametrize("times", [23, 95, 100])

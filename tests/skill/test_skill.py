@@ -5,7 +5,6 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.importance.esn import draw
 from tests import direct
 from tests.samples import area, driven, flat
 
@@ -24,7 +23,7 @@ def direct_forecasts(train, test, esn):
     later = np.hstack(
         [flat(test[n]) * np.sqrt(weights / weights.mean()) @ patterns[n].T / np.sqrt(20) for n in esn.inputs]
     )
-    u, w, *_ = draw(esn, x.shape[1])
+    u, w, *_ = esn.encoder(x.shape[1])
     return (
         direct.Network(x, y, u, w, esn.lead, esn.lags, esn.lag_step, esn.ridge, esn.quadratic).forecasts(later)
         @ loadings
@@ -38,9 +37,9 @@ def direct_rmse(train, test, esn):
 
 
 def test_the_draw_has_the_radius_scale_and_density_asked_for():
-    u, w, *_ = draw(
-        pfi.ESN(hidden=80, spectral_radius=0.7, input_scale=0.3, input_density=0.2, reservoir_density=0.6), 10
-    )
+    u, w, *_ = pfi.ESN(
+        hidden=80, spectral_radius=0.7, input_scale=0.3, input_density=0.2, reservoir_density=0.6
+    ).encoder(10)
     np.testing.assert_allclose(abs(np.linalg.eigvals(w)).max(1), 0.7)
     np.testing.assert_allclose([u.max(), -u.min(), (u != 0).mean(), (w != 0).mean()], [0.3, 0.3, 0.2, 0.6], atol=0.01)
     assert not np.array_equal(w[0], w[1])

@@ -12,25 +12,23 @@ import pangeo_fi as pfi
 from pangeo_fi.data.cf.labels import MEMBER
 from pangeo_fi.data.grid.axes import run_dims
 from pangeo_fi.errors import InputError
-from pangeo_fi.features import regions
-from pangeo_fi.features.members import member_dim
-from pangeo_fi.features.weights import cell_weights
-from pangeo_fi.importance.esn import from_text
-from pangeo_fi.importance.forecast_data import ForecastData
-from pangeo_fi.importance.input_features import InputFeatures
-from pangeo_fi.importance.pathway import networks
-from pangeo_fi.importance.settings import Importance, folds_of
+from pangeo_fi.forecasters.stored import as_text, from_text
+from pangeo_fi.importance.forecast_data import ForecastData, modes_to_find
+from pangeo_fi.importance.pathway import forecasters_of
+from pangeo_fi.importance.settings import Importance
+from pangeo_fi.importance.stzfi import EnsembleAnalysis
 from pangeo_fi.inference.statements import statements
 from pangeo_fi.study.config.values import place
 from pangeo_fi.study.entries.entry import Entry, Work
-from pangeo_fi.study.entries.network import NetworkEntry, errors, skill_lines
+from pangeo_fi.study.entries.forecaster import ForecasterEntry
+from pangeo_fi.study.entries.summaries import coverage_lines, errors, forecaster_called, skill_lines
 from pangeo_fi.study.store.groups import dataset
 
 _MASK_FILES = (".nc", ".nc4", ".zarr")
 _REGIONS = ("regions", "input_regions")
 
 
-class ImportanceEntry(Importance, NetworkEntry):
+class ImportanceEntry(Importance, ForecasterEntry):
     """Which inputs matter for the forecast, when and where: `stzfi`."""
 
     kind: ClassVar[str] = "importance"
@@ -41,25 +39,20 @@ class ImportanceEntry(Importance, NetworkEntry):
         return place(given, info) if _is_file(given) else given
 
     @property
-    def how(self) -> dict[str, Any]:
+    def keywords(self) -> dict[str, Any]:
         """The keywords of `stzfi`, with masks read from their files."""
         return self.values_of(Importance) | {name: _mask(getattr(self, name)) for name in _REGIONS}
 
     def identity(self) -> Any:
-        masks = [_mask(given) for name in _REGIONS if _is_file(given := getattr(self, name))]
-        return [super().identity(), [tokenize(mask) for mask in masks]]
+        settings = [getattr(self, name) for name in _REGIONS]
+        masks = [tokenize(_mask(given)) for given in settings if _is_file(given)]
+        return [super().identity(), masks]
 
     def check(self, fields: xr.Dataset) -> None:
-        source, how = ForecastData(fields, self.esn), Importance(**self.how)
-        folds_of(len(source.time), self.esn, how)
-        InputFeatures(source, how)
-        if how.folds == "member":
-            member_dim(source.sizes, 'folds = "member"')
-        if how.regions is not None:
-            regions.named(source.target, how.regions, cell_weights(source.target, how.weights))
+        EnsembleAnalysis(ForecastData(fields, self.model), Importance(**self.keywords))
 
     def analyse(self, z: Any) -> xr.Dataset:
-        return pfi.stzfi(z, self.esn, **self.how)
+        return pfi.stzfi(z, self.model, **self.keywords)
 
     def on_counterfactual(self, fields: xr.Dataset) -> Self:
         """The same analysis without maps and, for a single run, without members to hold out."""
@@ -76,26 +69,31 @@ class ImportanceEntry(Importance, NetworkEntry):
     def describe(node: xr.DataTree) -> list[str]:
         result = dataset(node)
         scored_on = "held-out data" if json.loads(result.attrs["settings"])["folds"] else "the training data"
-        targets = result.indexes.get("target", ())
-        each = [result.sel(target=name).assign_attrs(target=name) for name in targets] or [result]
-        skill = [line for one in each for line in skill_lines(one, scored_on)]
-        return [*statements(dataset(node.children["findings"])), *skill, *_doubts(node)]
+        by_target = [result]
+        if "target" in result.dims:
+            by_target = [result.sel(target=name).assign_attrs(target=name) for name in result["target"].values]
+        skill = [line for one in by_target for line in skill_lines(one, scored_on)]
+        found = statements(dataset(node.children["findings"]))
+        return [*found, *coverage_lines(result), *skill, *_doubts(node)]
 
 
 def _doubts(node: xr.DataTree) -> Iterator[str]:
-    """What the study's tests of the same network say against it."""
-    nodes, esn = dict(node.root.subtree_with_keys), from_text(node.attrs["settings"])
+    """What the study's tests of the same forecaster say against it."""
+    nodes = dict(node.root.subtree_with_keys)
+    climate_model = node.path.partition(".")[2]
     for path in node.root.attrs.get("entries", []):
-        test = nodes[path]
-        same_model = path.partition(".")[2] == node.path.partition(".")[2]
-        if (
-            path.startswith(("cross_validate/", "hold_out/"))
-            and same_model
-            and from_text(test.attrs["settings"]) == esn
-        ):
-            found = errors(dataset(test))
-            if not found["network"] < found["persistence"]:
-                yield f"In {path} this network does not beat persistence, so these importances mean little."
+        if not path.startswith(("cross_validate/", "hold_out/")) or path.partition(".")[2] != climate_model:
+            continue
+        if _forecaster_as_text(nodes[path]) != _forecaster_as_text(node):
+            continue
+        found = errors(dataset(nodes[path]))
+        if not found["network"] < found["persistence"]:
+            called = forecaster_called(node)
+            yield f"In {path} this {called} does not beat persistence, so these importances mean little."
+
+
+def _forecaster_as_text(node: xr.DataTree) -> str:
+    return as_text(from_text(node.attrs["settings"]))
 
 
 def _is_file(given: Any) -> bool:
@@ -123,20 +121,21 @@ class PathwayEntry(ImportanceEntry):
     @classmethod
     def _any_input_is_the_target(cls, given: Any) -> Any:
         inputs = given.get("inputs")
-        return {"target": inputs[0] if inputs and isinstance(inputs, list | tuple) else str(inputs)} | given
+        first = inputs[0] if inputs and isinstance(inputs, list | tuple) else str(inputs)
+        return {"target": first} | given
 
     @pydantic.model_validator(mode="after")
     def _is_a_pathway(self) -> Self:
-        networks(self.esn, self.targets)
+        forecasters_of(self.model, self.targets)
         if self.regions is not None or self.maps:
             raise ValueError("`regions` and `maps` belong to one target. Use an [[importance]] entry for them.")
         return self
 
     def analyse(self, z: Any) -> xr.Dataset:
-        return pfi.pathway(z, self.esn, self.targets, **self.how)
+        return pfi.pathway(z, self.model, self.targets, **self.keywords)
 
 
-class FieldsEntry(NetworkEntry):
+class FieldsEntry(ForecasterEntry):
     """The means and the first run's EOFs of one variable, its `target`, for the report. A study adds these itself."""
 
     kind: ClassVar[str] = "fields"
@@ -146,12 +145,19 @@ class FieldsEntry(NetworkEntry):
         """Those that cost little beside `entry`, which reduces the same anomalies."""
         if isinstance(entry, ImportanceEntry):
             shared = entry.model_dump(include={"modes", "eof_weights", "tuned"}, exclude_unset=True)
-            yield from (cls(name="overview", target=name, inputs=(name,), **shared) for name in entry.variables())
+            for name in entry.variables():
+                own = shared | {"modes": entry.modes_of(name)} if "modes" in shared else shared
+                yield cls(name="overview", target=name, inputs=(name,), **own)
 
     def variables(self) -> list[str]:
         return [self.target]
 
     def compute(self, work: Work) -> dict[str, xr.Dataset]:
         first = dict.fromkeys(run_dims(work.fields[self.target]), 0)
-        groups = {"": work.reductions.overview(self.target), "eofs": work.reductions.eofs(self.target, self, first)}
-        return groups | ({"counterfactual": work.counterfactual.overview(self.target)} if work.counterfactual else {})
+        # The other entries have found these modes already.
+        as_found = self.model.replace(modes=modes_to_find(self.model, self.target))
+        eofs = work.reductions.eofs(self.target, as_found, first).isel(mode=slice(self.modes_of(self.target)))
+        groups = {"": work.reductions.overview(self.target), "eofs": eofs}
+        if work.counterfactual:
+            groups["counterfactual"] = work.counterfactual.overview(self.target)
+        return groups
