@@ -7,6 +7,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+import xarray as xr
 from bs4 import BeautifulSoup
 from playwright.sync_api import sync_playwright
 
@@ -98,7 +99,7 @@ def rows(table):
 def test_findings_come_first_and_are_those_of_the_summary(study):
     tree, folder = study
     page = read(folder)
-    headings = ["Findings", "Figures", "Skill", "What was read", "What was left out", "Settings"]
+    headings = ["Findings", "Figures", "Skill", "Methods", "Terms", "What was read", "What was left out", "Settings"]
     assert [heading.text for heading in page("h2")] == headings
     assert sorted(item.text for item in page("li")) == sorted(s for lines in summary(tree).values() for s in lines)
     assert "simulated" in page.select_one("header .origin").text
@@ -121,10 +122,45 @@ def test_every_figure_is_a_file_and_is_inside_the_page(study):
 
 def test_the_skill_table_scores_the_test_period(study):
     tree, folder = study
-    (row,) = (row for row in rows(read(folder).table) if row[1] == "the times after 1992-12")
+    (row,) = (row for row in rows(read(folder).find(id="errors")) if "the times after 1992-12" in row[1])
     tested = tree["cross_validate/a"].dataset.sel(split="1992-12", time=slice("1993", None))
     expected = [tested[f"rmse{name}"].mean().item() for name in ("", "_persistence", "_climatology", "_replicate")]
     assert list(map(float, row[2:])) == pytest.approx(expected, rel=6e-3)
+
+
+def definitions(listing):
+    return {term.text: meaning for term, meaning in zip(listing("dt"), listing("dd"), strict=True)}
+
+
+def test_a_row_says_so_where_the_forecaster_loses_to_persistence(study, tmp_path):
+    tree = study[0].copy()
+    del tree["fields"]
+    tree.attrs["entries"] = ["cross_validate/a"]
+    node = tree["cross_validate/a"]
+    node["rmse"] = node["rmse_persistence"] * xr.DataArray([1.1, 0.9], dims="split")
+    write_report(tree, tmp_path)
+    assert ["Loses to persistence" in row[1] for row in rows(read(tmp_path).find(id="errors"))] == [True, False]
+
+
+def test_every_setting_is_listed_with_its_default(study):
+    tables = {table.summary.text: definitions(table.dl) for table in read(study[1]).select("details.settings")}
+    zero = tables["[[importance]] zero"]
+    assert set(zero) >= {*pfi.ESN.model_fields, "block", "method", "folds"}
+    assert (zero["hidden"].code.text, zero["spectral_radius"].code.text) == ("8", str(pfi.ESN().spectral_radius))
+    assert "reservoir" in zero["hidden"].span.text
+
+
+def test_the_methods_state_each_entrys_own_settings_and_cite_what_they_list(study):
+    page = read(study[1])
+    paragraphs = {one.find_previous("h3").text: one.text for one in page.select("p.copy")}
+    zero, conditional = paragraphs["Importance: zero"], paragraphs["Importance: conditional"]
+    assert "2 reservoirs of 8 units forecast T050 1 time step ahead" in zero
+    assert "set to zero" in zero
+    assert "set to zero" not in conditional
+    assert "1991-12 and 1992-12" in paragraphs["Cross-validation: a"]
+    cited = set(re.findall(r"(\w+)(?: et al\.| and \w+), (\d{4})", " ".join(paragraphs.values())))
+    *listed, _ = (re.match(r"(\w+).*?(\d{4}|$)", one.text).groups() for one in page.select(".reference"))
+    assert cited == set(listed) == {("Goode", "2024"), ("McDermott", "2019"), ("Ries", "2025")}
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +214,7 @@ def test_models_taken_one_at_a_time_are_compared_and_what_was_left_out_is_listed
     assert all(re.fullmatch(r"[\w-]{1,100}\.(png|pdf|html)", name) for name in files)
     assert len(page("img")) == len({name.lower() for name in files if name.endswith(".pdf")}) == 1 + 2 * (2 + 4)
     assert "Each model" in page.figcaption.text
-    _, sources, left_out = page("table")
+    sources, left_out = page.find(id="sources"), page.find(id="omissions")
     assert sorted(row[:2] for row in rows(sources)) == [[store["zstore"], "AOD, T050"] for store in stores[:2]]
     ((what, why),) = rows(left_out)
     assert "<i>C" in what

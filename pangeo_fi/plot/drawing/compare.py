@@ -1,7 +1,7 @@
 """Which runs a figure averages, and which it sets side by side. Leads are never averaged."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -15,7 +15,7 @@ MOST_COMPARED = 8
 _MEMBERS_OR_MODELS = re.compile(r"member|run|reali[sz]ation|ens|variant|source|model|number|file", re.IGNORECASE)
 
 
-def compared(results: Results, variable: str, own: Iterable[str], by: str | None, hint: str) -> dict[str, xr.Dataset]:
+def compared(results: Results, variable: str, own: Collection[str], by: str | None, hint: str) -> dict[str, xr.Dataset]:
     """Label → result, for each set of runs that gets a line or column of its own.
 
     Args:
@@ -23,7 +23,7 @@ def compared(results: Results, variable: str, own: Iterable[str], by: str | None
         variable: What the figure draws.
         own: The dimensions of `variable` that are not runs.
         by: The coordinate to split one result by. "auto" takes whatever does not name members or models, such as
-            eruption sizes or experiments. Leads are split in any case.
+            eruption sizes or experiments. Leads are split in any case, unless they are among `own`.
         hint: What to tell a user who passed something else.
     """
     given = {"": results} if isinstance(results, xr.Dataset) else results
@@ -43,7 +43,7 @@ def compared(results: Results, variable: str, own: Iterable[str], by: str | None
             raise unknown("run coordinate", by, coords)
         elif by != "lead":
             sets = _split(sets, by)
-    return _split(sets, "lead")
+    return sets if "lead" in own else _split(sets, "lead")
 
 
 def _run_coords(result: xr.Dataset, variable: str, own: Iterable[str]) -> dict[str, xr.DataArray]:

@@ -19,6 +19,7 @@ from pangeo_fi.plot.drawing.timeline import Timeline
 
 NOT_TESTED = "Not tested, and noise has importance too."
 _VEIL: dict[str, Any] = {"facecolor": (1, 1, 1, 0.65), "hatch": "///", "hatchcolor": "#AAAAAA", "linewidth": 0}
+_VERDICTS = ("informative", "coincides", "shared_trend")
 _TIME_MARKS = {"significant": ("informs", "s"), "coincident": ("coincides", "o")}
 
 
@@ -83,6 +84,8 @@ def with_verdict(name: str, link: xr.Dataset | None) -> str:
         return name
     if passed(link, "own_past"):
         return f"{name}: its own past"
+    if "lead" in link["informative"].dims:  # a link at any lead counts
+        link = link[["p_overall", *(one for one in _VERDICTS if one in link)]].max("lead")
     tested = int(link["p_overall"].notnull().sum())
     for variable, words in {"informative": "informs", "coincides": "only coincides"}.items():
         if passed(link, variable):

@@ -1,7 +1,6 @@
 """Which figures a stored study gets, and what each caption says."""
 
 import itertools
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,16 +11,20 @@ from matplotlib.figure import Figure
 
 from pangeo_fi import plot
 from pangeo_fi.data.cf.times import label
+from pangeo_fi.plot.drawing.compare import shortest_lead
 from pangeo_fi.plot.drawing.geography import mappable
 from pangeo_fi.plot.drawing.timeline import over_runs
+from pangeo_fi.study.report.summary import alike, stored_findings
 from pangeo_fi.study.store.groups import dataset
 
 Drawn = Iterator[tuple[str, str, Figure]]
 """A word for the file name, the caption and the figure."""
 
-_ACROSS = {"lat": "at each latitude of the target", "region": "in each region of the target"}
 _PARTS = {"feature_mode": "each EOF of each input", "feature_region": "the part of each input that lies in a region"}
-_IGNORED = {"model": (), "method": ("name", "repeats", "surrogates", "regions", "maps")}
+_COMPARISONS = {
+    "model": "Each model's mean importance. The figures of single models follow.",
+    "method": "The same forecaster, with importance measured by each of the study's methods.",
+}
 
 
 def figures(tree: xr.DataTree, group: str) -> Drawn:
@@ -36,43 +39,38 @@ def _child(node: xr.DataTree, name: str) -> xr.Dataset | None:
 
 
 def _importance(node: xr.DataTree, event: str | None) -> Drawn:
-    if len(models := _alike(node, "model")) > 1:
-        caption = "Each model's mean importance. The figures of single models follow."
-        yield "models", caption, plot.importance(models, event=event)
-    if len(methods := _alike(node, "method")) > 1:
-        caption = "The same network, with importance measured by each of the study's methods."
-        yield "methods", caption, plot.importance(methods, event=event)
-    result, calm = dataset(node), _child(node, "counterfactual")
-    part = next((_PARTS[name] for name in _PARTS if name in result.coords), None)
+    for differing, caption in _COMPARISONS.items():
+        if len(entries := alike(node, differing)) > 1:
+            results = {name: dataset(entry) for name, entry in entries.items()}
+            found = {name: own for name, entry in entries.items() if (own := stored_findings(entry)) is not None}
+            yield f"{differing}s", caption, plot.importance(results, findings=found, event=event)
+
+    result, findings = dataset(node), stored_findings(node)
+    part = next((words for coord, words in _PARTS.items() if coord in result.coords), None)
     caption = f"How much the error in forecasting {result.attrs['target']} grows without {part or 'each input'}."
-    if "null_upper" in result and not part:
+    if "null_upper" in result and "lead" not in result.dims and not part:
         caption += " A grey band reaches the level that noise passes at 1 time in 20 of a run."
-    yield "", caption, plot.importance(result, counterfactual=calm, findings=_child(node, "findings"), event=event)
-    if part:  # a panel for every part would be dozens
-        return
-    for dim, where in _ACROSS.items():
-        if f"importance_by_{dim}" in result and (dim != "lat" or result.sizes[dim] > 1):
-            draw = getattr(plot, f"importance_by_{dim}")
-            caption = f"Importance {where}. Red is where the forecast is worse without the input."
-            yield f"by-{dim}", caption, draw(result, event=event, same_scale=True)
+    calm = _child(node, "counterfactual")
+    yield "", caption, plot.importance(result, counterfactual=calm, findings=findings, event=event)
+    if not part:  # a panel for every part would be dozens
+        yield from _where(result, findings, event)
+
+
+def _where(result: xr.Dataset, findings: xr.Dataset | None, event: str | None) -> Drawn:
+    """Importance by latitude, by region and by cell."""
+    options: dict[str, Any] = {"findings": findings, "event": event, "same_scale": True}
+    reading = "Red is where the forecast is worse without the input."
+    if result.sizes.get("lat", 0) > 1:
+        caption = f"Importance at each latitude of the target. {reading}"
+        yield "by-lat", caption, plot.importance_by_lat(result, **options)
+    if "importance_by_region" in result:
+        caption = f"Importance in each region of the target. {reading}"
+        yield "by-region", caption, plot.importance_by_region(result, **options)
     if "importance_map" in result and mappable(result["importance_map"]):
-        total = over_runs(result["importance"], ["feature", "time"])[0].max("feature")
-        peak = label(result["time"].values[np.nanargmax(total.values)])
-        yield "map", "Importance in each cell, at the time of its peak.", plot.importance_map(result, (peak, peak))
-
-
-def _alike(node: xr.DataTree, differing: str) -> dict[str, xr.Dataset]:
-    """The results that differ from `node` only in their "model" or "method", by that, if `node` is the first."""
-
-    def settings(entry: xr.DataTree) -> dict[str, Any]:
-        name, _, model = str(entry.name).partition(".")
-        own = json.loads(entry.attrs["settings"]) | {"name": name, "model": model}
-        return {key: value for key, value in own.items() if key not in _IGNORED[differing]}
-
-    nodes, like = dict(node.root.subtree_with_keys), settings(node) | {differing: ""}
-    entries = [nodes[path] for path in node.root.attrs["entries"] if path.startswith("importance/")]
-    alike = [entry for entry in entries if settings(entry) | {differing: ""} == like]
-    return {settings(entry)[differing]: dataset(entry) for entry in alike} if alike[0] is node else {}
+        mean, _ = over_runs(shortest_lead(result)["importance"], ["feature", "time"])
+        peak = label(result["time"].values[np.nanargmax(mean.max("feature").values)])
+        figure = plot.importance_map(result, (peak, peak), findings=findings)
+        yield "map", "Importance in each cell, at the time of its peak.", figure
 
 
 def _fields(node: xr.DataTree, event: str | None) -> Drawn:
@@ -87,7 +85,7 @@ def _fields(node: xr.DataTree, event: str | None) -> Drawn:
 
 def _variables(fields: dict[str, xr.DataTree], event: str | None) -> Drawn:
     def each(name: str) -> dict[str, xr.Dataset]:
-        return {variable: ds for variable, field in fields.items() if (ds := _child(field, name)) is not None}
+        return {variable: dataset(field.children[name]) for variable, field in fields.items() if name in field.children}
 
     means = {name: dataset(field) for name, field in fields.items()}
     caption = "The anomalies of each variable, averaged over its area."
@@ -101,12 +99,12 @@ def _variables(fields: dict[str, xr.DataTree], event: str | None) -> Drawn:
 
 
 def _cross_validate(node: xr.DataTree, event: str | None) -> Drawn:
-    caption = "The forecast error of networks trained on the unshaded times, beside forecasts that need no network."
+    caption = "The error of a forecaster trained on the unshaded times, beside forecasts that need no training."
     yield "", caption, plot.skill(dataset(node).load(), event=event)
 
 
 def _hold_out(node: xr.DataTree, event: str | None) -> Drawn:
-    caption = "The forecast error on members that the network was not trained on."
+    caption = "The forecast error on members that the forecaster was not trained on."
     yield "", caption, plot.skill(dataset(node).load(), event=event)
 
 
@@ -120,7 +118,7 @@ def _forecast(node: xr.DataTree, event: str | None) -> Drawn:
 
 def _pathway(node: xr.DataTree, event: str | None) -> Drawn:
     caption = "Which variable helps to forecast which. This is association, not cause."
-    yield "", caption, plot.pathway(dataset(node), findings=_child(node, "findings"), event=event)
+    yield "", caption, plot.pathway(dataset(node), findings=stored_findings(node), event=event)
 
 
 def _years(node: xr.DataTree, event: str | None) -> Drawn:

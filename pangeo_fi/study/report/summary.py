@@ -1,8 +1,14 @@
 """What a stored study found, in the words that the terminal and the report share."""
 
+import json
+from typing import Any
+
 import xarray as xr
 
 from pangeo_fi.study.config.settings import KINDS
+from pangeo_fi.study.store.groups import dataset
+
+_MAY_DIFFER = {"model": (), "method": ("name", "repeats", "surrogates", "regions", "maps")}
 
 
 def summary(tree: xr.DataTree) -> dict[str, list[str]]:
@@ -10,3 +16,26 @@ def summary(tree: xr.DataTree) -> dict[str, list[str]]:
     kinds = {kind.kind: kind for kind in KINDS}
     nodes = dict(tree.subtree_with_keys)
     return {path: kinds[path.split("/")[0]].describe(nodes[path]) for path in tree.attrs["entries"]}
+
+
+def stored_findings(node: xr.DataTree) -> xr.Dataset | None:
+    """The findings of an entry, unless they come from the test of an earlier release, which claimed too much."""
+    findings = node.children.get("findings")
+    return dataset(findings) if findings is not None and "draws" in findings.attrs else None
+
+
+def alike(node: xr.DataTree, differing: str) -> dict[str, xr.DataTree]:
+    """The entries that differ from `node` only in their "model" or "method", by that. Empty unless `node` is first."""
+
+    def settings(entry: xr.DataTree) -> dict[str, Any]:
+        name, _, model = str(entry.name).partition(".")
+        return json.loads(entry.attrs["settings"]) | {"name": name, "model": model}
+
+    def shared(entry: xr.DataTree) -> dict[str, Any]:
+        own = settings(entry)
+        return {name: own[name] for name in own.keys() - {differing, *_MAY_DIFFER[differing]}}
+
+    nodes = dict(node.root.subtree_with_keys)
+    same_kind = [nodes[path] for path in node.root.attrs["entries"] if nodes[path].parent is node.parent]
+    entries = [entry for entry in same_kind if shared(entry) == shared(node)]
+    return {settings(entry)[differing]: entry for entry in entries} if entries[0] is node else {}
