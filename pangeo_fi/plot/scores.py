@@ -129,7 +129,7 @@ def _by_value(ax: Axes, values: np.ndarray, errors: np.ndarray) -> dict[str, Any
 def forecast(result: xr.Dataset, time: str | None = None, *, ax: AxesLike = None) -> Figure:
     """Maps of a forecast and of its spread over reservoirs, averaged over runs, at `time` or else the last time.
 
-    The forecast of a series is drawn over all times, within ± its spread.
+    The forecast of a series is drawn over all times, within ± its spread. Only an `ESN` has a spread.
     """
     require(result, "spread", "Pass what pfi.forecast returned.")
     heading = f"Forecast of {result.attrs.get('target', 'the target')}"
@@ -140,14 +140,17 @@ def forecast(result: xr.Dataset, time: str | None = None, *, ax: AxesLike = None
         raise InputError(f"The forecast runs from {span(result['time'].values)}, and has no time in {time}.")
     one = result[["forecast", "spread"]].isel(time=steps[0 if time else -1])
     mean, spread = (over_runs(one[name], space_dims(one[name]))[0] for name in ("forecast", "spread"))
-    figure, axes = style.panels(2, 1, ax, size=(2, 1), maps=True)
-    upper, lower = axes.flat
+    has_spread = bool(spread.fillna(0).any())
+    figure, axes = style.panels(2 if has_spread else 1, 1, ax, size=(2, 1), maps=True)
+    upper = axes[0, 0]
     style.colorbar(draw_map(upper, mean), upper, style.with_units("Anomaly", mean))
-    image = draw_map(lower, spread, Normalize(0, style.centred(spread).vmax), style.SEQUENTIAL)
-    style.colorbar(image, lower, style.with_units("Standard deviation", spread))
-    upper.tick_params(labelbottom=False)
     labels.title(upper, f"{heading} for {label(one['time'], frequency(result['time'].values))}")
-    labels.title(lower, "Spread over reservoirs")
+    if has_spread:
+        lower = axes[1, 0]
+        image = draw_map(lower, spread, Normalize(0, style.centred(spread).vmax), style.SEQUENTIAL)
+        style.colorbar(image, lower, style.with_units("Standard deviation", spread))
+        labels.title(lower, "Spread over reservoirs")
+        upper.tick_params(labelbottom=False)
     return figure
 
 
@@ -159,5 +162,7 @@ def _forecast_of_series(result: xr.Dataset, heading: str, ax: AxesLike) -> Figur
     band = panel.fill_between(timeline(result["time"]), mean - spread, mean + spread, alpha=0.22, lw=0)
     labels.title(panel, heading)
     labels.shared_label(axes, style.with_units("Anomaly", result["forecast"]))
-    labels.legend(panel, {"± spread over reservoirs": band} | timeline.finish(axes))
+    timeline.finish(axes)
+    if np.nan_to_num(spread).any():
+        labels.legend(panel, {"± spread over reservoirs": band})
     return figure

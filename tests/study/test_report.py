@@ -154,7 +154,7 @@ def test_the_methods_state_each_entrys_own_settings_and_cite_what_they_list(stud
     page = read(study[1])
     paragraphs = {one.find_previous("h3").text: one.text for one in page.select("p.copy")}
     zero, conditional = paragraphs["Importance: zero"], paragraphs["Importance: conditional"]
-    assert "2 reservoirs of 8 units forecast T050 1 time step ahead" in zero
+    assert "2 reservoirs of 8 units forecast T050 from AOD and T050, 1 time step ahead" in zero
     assert "set to zero" in zero
     assert "set to zero" not in conditional
     assert "1991-12 and 1992-12" in paragraphs["Cross-validation: a"]

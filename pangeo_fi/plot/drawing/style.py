@@ -119,8 +119,8 @@ def panels(
 
 
 def is_narrow() -> bool:
-    """Whether new figures are a journal's column wide, or have type so large that they look it."""
-    return 72 * mpl.rcParams["figure.figsize"][0] < 32 * mpl.rcParams["font.size"]
+    """Whether new figures have no room for two maps side by side, in their size of type."""
+    return 72 * mpl.rcParams["figure.figsize"][0] < 38 * mpl.rcParams["font.size"]
 
 
 def _figure_size(rows: int, columns: int, size: tuple[float, float], maps: bool) -> tuple[float, float]:

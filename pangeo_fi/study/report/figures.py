@@ -68,9 +68,11 @@ def _where(result: xr.Dataset, findings: xr.Dataset | None, event: str | None) -
         yield "by-region", caption, plot.importance_by_region(result, **options)
     if "importance_map" in result and mappable(result["importance_map"]):
         mean, _ = over_runs(shortest_lead(result)["importance"], ["feature", "time"])
-        peak = label(result["time"].values[np.nanargmax(mean.max("feature").values)])
+        others = mean.drop_sel(feature=result.attrs["target"], errors="ignore")
+        highest = (others if others.size else mean).max("feature")
+        peak = label(result["time"].values[np.nanargmax(highest.values)])
         figure = plot.importance_map(result, (peak, peak), findings=findings)
-        yield "map", "Importance in each cell, at the time of its peak.", figure
+        yield "map", "Importance in each cell, at the time when an input mattered most.", figure
 
 
 def _fields(node: xr.DataTree, event: str | None) -> Drawn:
@@ -113,7 +115,7 @@ def _tune(node: xr.DataTree, event: str | None) -> Drawn:
 
 
 def _forecast(node: xr.DataTree, event: str | None) -> Drawn:
-    yield "", "The forecast, and how much the reservoirs disagree on it.", plot.forecast(dataset(node))
+    yield "", "The forecast and, for a network, how much its reservoirs disagree.", plot.forecast(dataset(node))
 
 
 def _pathway(node: xr.DataTree, event: str | None) -> Drawn:

@@ -92,11 +92,11 @@ def _forecaster(node: xr.DataTree, target: str | None = None) -> str:
                 f"{_counted(settings['reservoirs'], 'reservoir')} of {_counted(settings['hidden'], 'unit')}"
             )
     leads = settings.get("leads") or [settings["lead"]]
-    ahead = f"{_listed(leads)} time {'step' if leads == [1] else 'steps'} ahead"
-    history = "the latest values"
+    ahead = _counted(leads[0], "time step") if len(leads) == 1 else f"{_listed(leads)} time steps"
+    sentence = f"{model} forecast {target or settings['target']} from {_listed(settings['inputs'])}, {ahead} ahead"
     if settings["lags"]:
-        history += f" and {_counted(settings['lags'], 'lag')}, {_counted(settings['lag_step'], 'step')} apart,"
-    return f"{model} forecast {target or settings['target']} {ahead} from {history} of {_listed(settings['inputs'])}."
+        sentence += f", with {_counted(settings['lags'], 'lag')} of {_counted(settings['lag_step'], 'step')}"
+    return f"{sentence}."
 
 
 def _error(settings: Mapping[str, Any]) -> str:

@@ -6,15 +6,10 @@ from typing import NamedTuple
 
 import xarray as xr
 
+from pangeo_fi.plot.drawing.compare import at_lead
 from pangeo_fi.plot.drawing.style import with_units
+from pangeo_fi.study.entries.summaries import errors
 from pangeo_fi.study.store.groups import dataset
-
-_ERRORS = {
-    "Forecaster": "rmse",
-    "Persistence": "rmse_persistence",
-    "Climatology": "rmse_climatology",
-    "Replicate": "rmse_replicate",
-}
 
 
 class SkillRow(NamedTuple):
@@ -59,11 +54,10 @@ def _row(path: str, result: xr.Dataset) -> SkillRow:
     else:  # stored before importance came with held-out errors
         scored_on = "held-out data" if json.loads(result.attrs["settings"]).get("folds") else "the training data"
 
-    errors = result["rmse"]
+    rmse = result["rmse"]
     if "target_units" in result.coords:
-        errors = errors.assign_attrs(units=result["target_units"].item())
-    target = with_units(str(result["target"].item() if "target" in result.coords else result.attrs["target"]), errors)
-    lead = f" at lead {result['lead'].item()}" if "lead" in result.coords else ""
-    tested = result.get("tested", True)
-    means = {name: float(result[own].where(tested).mean()) for name, own in _ERRORS.items() if own in result}
-    return SkillRow(path, f"{target}{lead}, on {scored_on}", means)
+        rmse = rmse.assign_attrs(units=result["target_units"].item())
+    target = str(result["target"].item() if "target" in result.coords else result.attrs["target"])
+    means = errors(result)
+    named = {"Forecaster": means.pop("network")} | {baseline.capitalize(): mean for baseline, mean in means.items()}
+    return SkillRow(path, f"{with_units(target, rmse)}{at_lead(result)}, on {scored_on}", named)
