@@ -9,6 +9,7 @@ from pangeo_fi.cli.cluster_options import cluster_options
 
 
 def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """NAME=VALUE arguments as a dict."""
     if not all("=" in pair for pair in given):
         raise click.BadParameter("write each as NAME=VALUE")  # not quoted, since it may be a secret
     pairs: dict[str, str] = {}
@@ -20,11 +21,13 @@ def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str,
 
 
 def _options(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    """The same, with true and false as booleans."""
     pairs = _pairs(context, parameter, given)
     return {name: {"true": True, "false": False}.get(value.lower(), value) for name, value in pairs.items()}
 
 
 def _split(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    """The values of an option that may be repeated, or hold several with commas."""
     return [value.strip() for values in given for value in values.split(",")] or None
 
 
@@ -116,7 +119,7 @@ def search(
 ) -> None:
     """Show what a catalog holds.
 
-    CATALOG is cmip6, e3sm, merra2, a path or a URL. For example:
+    CATALOG is cmip6, cesm1-le, cesm2-le, e3sm, merra2, a path or a URL. For example:
 
     \b
       pangeo-fi catalog search cmip6 experiment_id=historical,ssp585 table_id=Amon -v tas,pr
@@ -125,22 +128,23 @@ def search(
     from pangeo_fi.data.storage.locations import absolute, redact
 
     cat = pfi.open_catalog(name, storage_options)
+    asset = cat.esmcat.assets.column_name
     terms: dict[str, Any] = {column: values.split(",") for column, values in query.items()}
     chosen = pfi.selection(cat, variables, max_members=max_members, **terms) if variables else None
     rows = chosen.kept if chosen else searching.search(cat.df, terms)
     if stores:
-        click.echo(
-            "".join(f"{redact(absolute(url))}\n" for url in rows[cat.esmcat.assets.column_name].unique()), nl=False
-        )
+        for url in rows[asset].unique():
+            click.echo(redact(absolute(url)))
     elif chosen:
         click.echo(repr(chosen))
     else:
-        _summarise(rows, redact(name), cat.esmcat.assets.column_name)
+        _summarise(rows, redact(name), asset)
 
 
 def _summarise(rows: Any, where: str, asset: str = "zstore") -> None:
+    """Print the number of stores, and the first values of each column."""
     count = rows[asset].nunique()
-    click.echo(f"{where}: {count} store{'s' * (count != 1)}")
+    click.echo(f"{where}: 1 store" if count == 1 else f"{where}: {count} stores")
     for column in rows.columns.drop(asset):
         if values := sorted({*rows[column].dropna().unique()} - {""}):
             more = f" and {len(values) - 12} more" if len(values) > 12 else ""

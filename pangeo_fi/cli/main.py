@@ -25,30 +25,38 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         shown: set[str] = set()
 
-        def show(message: Warning | str, *where: Any) -> None:
+        def show_once(message: Warning | str, *where: Any) -> None:
             if str(message) not in shown:
                 shown.add(str(message))
                 click.echo(f"Warning: {message}", err=True)
 
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = show  # type: ignore[assignment]
+                warnings.showwarning = show_once  # type: ignore[assignment]
                 return super().invoke(ctx)
+        except click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError:
+            raise
         except InputError as error:
             raise click.ClickException(str(error)) from None
         except Exception as error:
-            library = type(error).__module__.partition(".")[0]  # by name, since they are slow to import
-            if library == "pydantic_core":
-                from pangeo_fi.study.config.reading import explain
-
-                raise click.ClickException(" ".join(explain(error))) from None  # type: ignore[arg-type]
-            lost = library in ("distributed", "concurrent") or isinstance(error, OSError | MemoryError)
-            if lost and not isinstance(error, BrokenPipeError):
-                from pangeo_fi.data.storage.locations import redact
-
-                advice = "What was finished is kept: run the command again to go on."
-                raise click.ClickException(f"{type(error).__name__}: {redact(error)}\n{advice}") from None
+            if message := _message_for(error):
+                raise click.ClickException(message) from None
             raise
+
+
+def _message_for(error: Exception) -> str | None:
+    """What to say of a mistake in settings or of a failing machine. Any other error keeps its traceback."""
+    import pydantic
+
+    from pangeo_fi.cluster.workers import CLUSTER_FAILURES
+    from pangeo_fi.data.storage.locations import redact
+    from pangeo_fi.study.config.reading import explain
+
+    if isinstance(error, pydantic.ValidationError):
+        return " ".join(explain(error))
+    if isinstance(error, (OSError, MemoryError, *CLUSTER_FAILURES)):
+        return f"{type(error).__name__}: {redact(error)}\nWhat was finished is kept: run the command again to go on."
+    return None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -140,6 +148,7 @@ main.add_command(catalog)
 
 
 def _run(path: Path, **options: Any) -> None:
+    """Run a study, and print what it found and where that is kept."""
     gc.disable()  # a fifth of a small study's time would go to searching the libraries for garbage
     from pangeo_fi.study import run as running
     from pangeo_fi.study.plan import plan_study
@@ -153,21 +162,26 @@ def _run(path: Path, **options: Any) -> None:
     for group, lines in summary(tree).items():
         click.secho(group, bold=True)
         click.echo("".join(f"  {line}\n" for line in lines))
-    if "source" in tree.attrs:
-        click.echo(f"The data are {tree.attrs['source']}.")
-    if left_out := json.loads(tree.attrs["left_out"]):
-        click.echo(f"Left out: {len(left_out)}, such as {left_out[0]['what']}: {left_out[0]['reason']}")
-    stored = [
-        node.path[1:] for kind in tree.children.values() if kind.name != "fields" for node in kind.children.values()
-    ]
-    if earlier := [path for path in stored if path not in tree.attrs["entries"]]:
-        click.echo(f"Kept from earlier runs, and no longer in the study: {', '.join(earlier)}. --prune deletes them.")
+    _print_notes(tree)
     click.echo(f"Result: {_short(plan.study.output)}")
     if plan.study.report_folder:
         click.echo(f"Report: {_short(plan.study.report_folder)}/{PAGE}")
 
 
+def _print_notes(tree: Any) -> None:
+    """Say where the data came from, what was left out, and what the store holds from earlier runs."""
+    if "source" in tree.attrs:
+        click.echo(f"The data are {tree.attrs['source']}.")
+    if left_out := json.loads(tree.attrs["left_out"]):
+        click.echo(f"Left out: {len(left_out)}, such as {left_out[0]['what']}: {left_out[0]['reason']}")
+    kinds = [kind for kind in tree.children.values() if kind.name != "fields"]
+    stored = [entry.path.removeprefix("/") for kind in kinds for entry in kind.children.values()]
+    if earlier := [path for path in stored if path not in tree.attrs["entries"]]:
+        click.echo(f"Kept from earlier runs, and no longer in the study: {', '.join(earlier)}. --prune deletes them.")
+
+
 def _short(location: str) -> str:
+    """A location without credentials, and from the current folder if it lies there."""
     from pangeo_fi.data.storage.locations import redact
 
     return redact(location).removeprefix(f"{Path.cwd().as_posix()}/")

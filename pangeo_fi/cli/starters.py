@@ -10,6 +10,7 @@ _DEMO_MARK = ".pangeo-fi-demo"
 
 
 def write_template(path: Path, template: str = "study.toml") -> None:
+    """Copy a template to `path`, which must not exist."""
     text = files("pangeo_fi.cli").joinpath("templates", template).read_text(encoding="utf-8")
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -23,7 +24,8 @@ def write_template(path: Path, template: str = "study.toml") -> None:
 def write_demo(folder: Path) -> Path:
     """Write what `folder` still lacks of the demo's stores, catalog and study, and return the study's path."""
     try:
-        if folder.exists() and not (folder / _DEMO_MARK).exists() and (folder.is_file() or any(folder.iterdir())):
+        is_taken = folder.is_file() or (folder.exists() and any(folder.iterdir()))
+        if is_taken and not (folder / _DEMO_MARK).exists():
             raise InputError(f"{folder} holds something other than the demo, and is left alone. Name another folder.")
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _DEMO_MARK).touch()

@@ -3,10 +3,12 @@
 import os
 import weakref
 from collections import defaultdict
+from concurrent.futures import CancelledError
 from typing import Any
 
 import cloudpickle
-from distributed import Client, LocalCluster, PipInstall
+from distributed import Client, KilledWorker, LocalCluster, PipInstall
+from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from pangeo_fi.cluster import remote
 from pangeo_fi.cluster.progress import say
@@ -29,6 +31,9 @@ LIBRARIES = (
     "zarr",
 )
 """What tasks import."""
+
+CLUSTER_FAILURES = (KilledWorker, NoWorkerError, NoValidWorkerError, CancelledError)
+"""What dask raises, besides an `OSError`, when the fault is the cluster's and not the task's."""
 
 _checked: weakref.WeakSet[Client] = weakref.WeakSet()
 most_workers: weakref.WeakKeyDictionary[Client, int] = weakref.WeakKeyDictionary()
@@ -63,6 +68,7 @@ def prepare(client: Client, settings: Cluster) -> None:
 
 
 def expect_workers(client: Client, workers: int | tuple[int, int]) -> None:
+    """Note the size that the cluster may grow to. Work is cut for that size, or the cluster would never fill."""
     most_workers[client] = workers if isinstance(workers, int) else workers[1]
 
 
@@ -85,6 +91,7 @@ def require_same_package(client: Client) -> None:
 
 
 def _faults(there: dict[str, Any], here: dict[str, Any]) -> list[str]:
+    """Why a process that `remote.describe` finds as `there` cannot run the tasks of this one."""
     ship = "Send this copy with pfi.connect(ship=True), `ship = true` under [cluster], or --ship."
     faults = []
     if there["version"] is None:
@@ -99,4 +106,5 @@ def _faults(there: dict[str, Any], here: dict[str, Any]) -> list[str]:
 
 
 def _some(places: list[str]) -> str:
-    return ", ".join(places[:3]) + (f" and {len(places) - 3} more" if len(places) > 3 else "")
+    first = ", ".join(places[:3])
+    return f"{first} and {len(places) - 3} more" if len(places) > 3 else first
