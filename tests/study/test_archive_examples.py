@@ -1,16 +1,19 @@
 """The ready CMIP6 studies, as they ship, on a small simulated stand-in for the public catalog."""
 
+import json
 import shutil
+import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
-import xarray as xr
 
 import pangeo_fi as pfi
+from pangeo_fi.data.catalog.names import SHIPPED
 from tests.layouts import field
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Consolidated metadata")]
 
 
 def run_example(name, stores, own_catalogs, tmp_path):
@@ -20,26 +23,35 @@ def run_example(name, stores, own_catalogs, tmp_path):
         ds.to_zarr(tmp_path / f"CMIP6/{model}/{experiment}/r1i1p1f1/{table}/{variable}/gn/v20190308", zarr_format=2)
     pfi.write_catalog(tmp_path / "CMIP6", tmp_path / "cmip6.json")
     shutil.copy(tmp_path / "cmip6.json", own_catalogs)
+    return run_copy(name, tmp_path)
+
+
+def run_copy(name, tmp_path):
     (tmp_path / name).write_text("report = false\n" + (EXAMPLES / name).read_text())
     return pfi.run_study(tmp_path / name)
 
 
-def test_pinatubo(own_catalogs, tmp_path):
-    held = ["Emon od550aerso", "Amon ta", "Amon tas", "Amon rlut", "Amon rsdscs"]
-    stores = {
-        f"{model} historical {labels}": field(seed, "1985-01", 180, name=labels.split()[1])
-        for model in ("Whole", "NoAerosol")
-        for seed, labels in enumerate(held)
-        if (model, seed) != ("NoAerosol", 0)
-    }
-    levels = xr.DataArray([10000.0, 5000.0], dims="plev", attrs={"units": "Pa"})
-    stores["Whole historical Amon ta"] = (
-        stores["Whole historical Amon ta"].expand_dims(plev=2, axis=1).assign_coords(plev=levels)
+def test_pinatubo_on_real_rows_with_the_observed_aerosol(data, own_catalogs, tmp_path):
+    rows = pd.read_csv(data / "catalogs/pangeo-gcp-subset.csv.gz", dtype=str)
+    study = tomllib.loads((EXAMPLES / "cmip6_pinatubo.toml").read_text())
+    everywhere = pfi.selection(data / "catalogs/pangeo-gcp-subset.json", ["tas", "pr"], **study["data"][0]["query"])
+    assert everywhere.kept["source_id"].nunique() > 50
+
+    rows = rows.query(
+        "source_id in ['E3SM-1-1', 'E3SM-1-1-ECA'] and table_id == 'Amon' and experiment_id == 'historical'"
     )
-    tree = run_example("cmip6_pinatubo.toml", stores, own_catalogs, tmp_path)
-    assert set(tree["importance"].children) == {"stratosphere.Whole", "surface.Whole"}
-    assert tree["importance/surface.Whole"]["feature"].values.tolist() == ["AOD", "SWGDNCLR", "T2M"]
-    assert "no AOD" in tree.attrs["left_out"]
+    rows["zstore"] = rows["zstore"].str.replace("gs:/", str(tmp_path))
+    for seed, row in enumerate(rows.itertuples()):
+        field(seed, "1955-01", 600, name=row.variable_id).to_zarr(row.zstore, zarr_format=2)
+    rows.to_csv(own_catalogs / "rows.csv", index=False)
+    descriptor = json.loads((SHIPPED / "cmip6.json").read_text()) | {"catalog_file": "rows.csv"}
+    (own_catalogs / "cmip6.json").write_text(json.dumps(descriptor))
+    (tmp_path / "data").symlink_to(data)
+
+    results = run_copy("cmip6_pinatubo.toml", tmp_path)["importance"]
+    assert {"temperature.E3SM-1-1", "precipitation.E3SM-1-1-ECA"} <= set(results.children)
+    assert results["precipitation.E3SM-1-1"]["feature"].values.tolist() == ["AOD", "tas", "pr"]
+    assert results["temperature.E3SM-1-1"]["time"].dt.year.max() == 1998
 
 
 def test_years(own_catalogs, tmp_path):
