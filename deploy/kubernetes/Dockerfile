@@ -1,5 +1,5 @@
 # One image for the notebook server, the scheduler and the workers. Build it from the root of the repository.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends git tini \
@@ -8,7 +8,9 @@ RUN apt-get update \
 
 COPY . /opt/pangeo-fi
 WORKDIR /opt/pangeo-fi
-RUN pip install --no-cache-dir --constraint requirements.lock ".[gateway]" jupyterhub jupyterlab
+# A notebook server must have the major version of JupyterHub that the hub's chart runs. The lock file's is newer.
+RUN grep --invert-match '^jupyterhub==' requirements.lock > /tmp/constraints.txt \
+    && pip install --no-cache-dir --constraint /tmp/constraints.txt ".[gateway]" jupyterlab jupyterhub==5.5.0
 
 USER 1000
 WORKDIR /home/jovyan

@@ -1,4 +1,4 @@
-# Values for the dask-gateway chart, released as "dask-gateway". Edit the lines marked CHANGE.
+# Values for the dask-gateway chart, version 2026.3.0, released as "dask-gateway". Edit the lines marked CHANGE.
 # Install it with --set-file gateway.extraConfig.policy=deploy/gateway_policy.py, which holds the users' options,
 # their number of clusters, the idle shutdown and the check of the token's scope.
 gateway:

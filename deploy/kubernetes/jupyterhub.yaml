@@ -1,13 +1,16 @@
-# Values for the Zero to JupyterHub chart. Edit the lines marked CHANGE.
+# Values for the Zero to JupyterHub chart, version 4.4.0, which runs JupyterHub 5.5.0. Edit the lines marked CHANGE.
 # The chart generates the hub's secrets and the gateway's token, and keeps them in the Secret "hub".
 hub:
   config:
     JupyterHub:
       authenticator_class: github
+      # Membership is checked at login. Someone who has left the organization can start servers until then.
+      cookie_max_age_days: 1
     GitHubOAuthenticator:
       oauth_callback_url: https://hub.example.org/hub/oauth_callback  # CHANGE
       allowed_organizations: []  # CHANGE: nobody can log in until this names your organization
       scope: ["read:org"]
+      allow_existing_users: false
   extraEnv:
     OAUTH_CLIENT_ID:
       valueFrom:

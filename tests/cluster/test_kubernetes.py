@@ -16,11 +16,15 @@ from jupyterhub.scopes import _check_scopes_exist
 from oauthenticator.github import GitHubOAuthenticator
 from traitlets.config import Config
 
+from pangeo_fi.cluster.settings import worker_environment
+
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "deploy" / "kubernetes"
 HUB = yaml.safe_load((FOLDER / "jupyterhub.yaml").read_text())
 GATEWAY = yaml.safe_load((FOLDER / "dask-gateway.yaml").read_text())["gateway"]
 ACCOUNT, QUOTA = yaml.safe_load_all((FOLDER / "namespace.yaml").read_text())
+DOCKERFILE = (FOLDER / "Dockerfile").read_text()
+LOCKED = dict(re.findall(r"^(\S+)==(\S+)", (ROOT / "requirements.lock").read_text(), re.MULTILINE))
 
 
 def validate(resource):
@@ -60,6 +64,7 @@ def test_a_cluster_is_limited_and_ends_when_idle(cluster):
     assert (cluster.cluster_max_workers, cluster.worker_threads, cluster.idle_timeout) == (32, 2, 1800)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_worker", [False, True], ids=["scheduler", "worker"])
 def test_pods_are_valid_and_share_the_notebooks_image_and_account(cluster, is_worker):
     pod = KubeController(api_url="http://api", gateway_instance="dask-gateway").make_pod(
@@ -104,8 +109,21 @@ def test_the_image_gets_its_files_and_pinned_packages():
     kept = re.findall(r"^!(.+)", (FOLDER / "Dockerfile.dockerignore").read_text(), re.MULTILINE)
     assert [name for name in kept if not (ROOT / name).exists()] == []
     assert HUB["singleuser"]["cmd"].removeprefix("/opt/pangeo-fi/") in kept
-    [(extras, packages)] = re.findall(r'requirements\.lock "\.\[(.+)]" (.+)', (FOLDER / "Dockerfile").read_text())
+    [(extras, packages)] = re.findall(r'constraints\.txt "\.\[(.+)]" (.+)', DOCKERFILE)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert set(extras.split(",")) <= set(project["optional-dependencies"])
-    pinned = re.findall(r"^(\S+)==", (ROOT / "requirements.lock").read_text(), re.MULTILINE)
-    assert set(packages.split()) <= set(pinned)
+    assert {package for package in packages.split() if "==" not in package} <= LOCKED.keys()
+
+
+def test_the_versions_of_the_image_the_charts_and_the_manual_agree():
+    assert f"FROM python:{(ROOT / '.python-version').read_text().strip()}-" in DOCKERFILE
+    [(chart, hub)] = re.findall(
+        r"version (\S+), which runs JupyterHub ([\d.]+\d)", (FOLDER / "jupyterhub.yaml").read_text()
+    )
+    assert f"jupyterhub=={hub}" in DOCKERFILE
+    pinned = re.findall(r"--install (\S+) .* --version (\S+)", (ROOT / "docs" / "deployment.md").read_text())
+    assert dict(pinned) == {"hub": chart, "dask-gateway": LOCKED["dask-gateway"]}
+
+
+def test_gateway_workers_get_the_settings_of_local_ones(cluster):
+    assert cluster.environment == worker_environment()

@@ -1,9 +1,11 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pangeo_fi.cluster import progress
 from pangeo_fi.cluster.progress import say, show_progress, track
-from pangeo_fi.cluster.tasks import stream
+from tests.servers import wait_until
 
 
 def test_nothing_is_shown_unless_asked(capsys):
@@ -13,8 +15,12 @@ def test_nothing_is_shown_unless_asked(capsys):
 
 
 def test_a_log_gets_one_plain_line_for_nested_work_on_threads(capsys):
+    def runs():
+        with ThreadPoolExecutor(2) as pool:
+            yield from pool.map(lambda n: sum(track(range(n), "inner", n)), range(20))
+
     with show_progress():
-        totals = list(track(stream(lambda n: sum(track(range(n), "inner", n)), range(20)), "runs", 20))
+        totals = list(track(runs(), "runs", 20))
     assert totals == [sum(range(n)) for n in range(20)]
     assert capsys.readouterr() == ("", "runs: 20/20\n")
 
@@ -27,3 +33,21 @@ def test_a_terminal_gets_a_bar_and_its_cursor_back_after_an_error(capsys, monkey
     shown = capsys.readouterr().err
     assert re.search(r"\[/bold\] tas .*━.*2/5", shown)
     assert shown.rfind("\x1b[?25h") > shown.rfind("\x1b[?25l")
+
+
+def test_a_slow_jobs_last_line_is_written_once(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "LOG_SECONDS", 0.001)
+    written = []
+
+    def last_line_is_there():
+        written.extend(capsys.readouterr().err.splitlines())
+        return "runs: 2/2" in written
+
+    def two_runs():
+        yield from "ab"
+        wait_until(last_line_is_there, "the line")
+
+    with show_progress():
+        list(track(two_runs(), "runs", 2))
+    last_line_is_there()
+    assert written.count("runs: 2/2") == 1

@@ -57,6 +57,7 @@ def test_a_study_for_a_gateway_can_be_pointed_elsewhere():
         ({"memory": 4}, "with its unit"),
         ({"address": "node7:8786", "workers": 2}, "`workers` needs the address"),
         ({"address": "gateway", "name": "abc", "workers": 2}, "keeps its size"),
+        ({"name": "abc", "memory": "4 GB"}, "keeps its size"),
     ],
 )
 def test_mistakes_are_named(settings, message):
@@ -71,6 +72,7 @@ def test_a_secret_in_the_wrong_place_is_refused_and_not_repeated(settings):
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_working_without_a_cluster_does_not_import_distributed():
     script = "import sys, pangeo_fi as pfi; pfi.connect(None).close(); sys.exit('distributed' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
