@@ -1,16 +1,24 @@
 """What archives call the labels of a run, and which experiment goes on from which."""
 
-import re
-
 MODEL = ("source_id", "model", "model_id", "gcm", "source")
 EXPERIMENT = ("experiment_id", "experiment", "scenario", "scen", "ssp", "rcp", "activity_id")
 MEMBER = ("member_id", "member", "ensemble_member", "variant_label", "realization", "number", "ensemble", "ens")
 """Each in the order in which to look for them."""
 
-HISTORICAL = ("historical", "esm-hist")
+_PAST_BY_PREFIX = {
+    "ssp": "historical",
+    "rcp": "historical",
+    "esm-ssp": "esm-hist",
+    "esm-rcp": "esm-hist",
+    "RCP": "20C",  # the CESM1 large ensemble
+}
+
+HISTORICAL = frozenset(_PAST_BY_PREFIX.values())
 
 
 def past_of(experiment: str) -> str | None:
     """The experiment that a scenario continues, or None for any other."""
-    scenario = re.match(r"(esm-)?(ssp|rcp)", experiment)
-    return scenario and HISTORICAL[bool(scenario[1])]
+    for prefix, past in _PAST_BY_PREFIX.items():
+        if experiment.startswith(prefix):
+            return past
+    return None

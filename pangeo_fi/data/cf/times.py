@@ -16,6 +16,10 @@ Frequency = Literal["year", "season", "month"] | np.timedelta64
 DAY = 86_400
 STANDARD = ("standard", "gregorian", "proleptic_gregorian")
 
+_ONE_DAY = np.timedelta64(1, "D")
+_MONTHS_BEFORE_1970 = 12 * 1970
+_DATE = re.compile(r"(?P<year>\d{1,5})(-(?P<month>0?[1-9]|1[0-2])(-(?P<day>0?[1-9]|[12]\d|3[01])([T ].*)?)?)?")
+
 
 def calendar(time: Any) -> str:
     """The CF name of the calendar."""
@@ -27,7 +31,7 @@ def months(time: Any) -> np.ndarray:
     """``12 * year + month - 1`` of each stamp."""
     values = np.ravel(time)
     if values.dtype.kind == "M":
-        return values.astype("datetime64[M]").astype(np.int64) + 1970 * 12
+        return values.astype("datetime64[M]").astype(np.int64) + _MONTHS_BEFORE_1970
     if values.dtype.kind in "iu":
         return 12 * values.astype(np.int64)
     try:
@@ -39,14 +43,53 @@ def months(time: Any) -> np.ndarray:
         ) from None
 
 
+def days(time: Any) -> np.ndarray:
+    """The day of the month of each stamp."""
+    values = np.ravel(time)
+    if values.dtype.kind == "M":
+        into_month = values.astype("datetime64[D]") - values.astype("datetime64[M]")
+        return into_month.astype(np.int64) + 1
+    return np.array([getattr(stamp, "day", 1) for stamp in values], dtype=np.int64)
+
+
 def seconds(time: Any) -> np.ndarray:
-    """Whole seconds since 1970 in the stamps' own calendar."""
+    """Seconds since 1970 in the stamps' own calendar, rounded to whole ones."""
     values = np.ravel(time)
     if values.dtype.kind == "M":
         return (values + np.timedelta64(500, "ms")).astype("datetime64[s]").astype(np.int64)
     epoch = cftime.datetime(1970, 1, 1, calendar=calendar(values)).toordinal()
-    whole = [(t.toordinal() - epoch) * DAY + t.hour * 3600 + t.minute * 60 + t.second for t in values]
-    return np.array(whole, dtype=np.int64) + [t.microsecond >= 500_000 for t in values]
+
+    def elapsed(stamp: cftime.datetime) -> int:
+        clock = 3600 * stamp.hour + 60 * stamp.minute + stamp.second + round(stamp.microsecond / 1e6)
+        return DAY * (stamp.toordinal() - epoch) + clock
+
+    return np.array([elapsed(stamp) for stamp in values], dtype=np.int64)
+
+
+def month_starts(count: np.ndarray, calendar: str = "proleptic_gregorian") -> np.ndarray:
+    """The inverse of `months`: datetime64 where xarray would decode to it, else cftime."""
+    count = np.asarray(count, dtype=np.int64)
+    years = count // 12
+    if calendar in STANDARD and ((years >= 1678) & (years < 2262)).all():
+        return (count - _MONTHS_BEFORE_1970).astype("datetime64[M]").astype("datetime64[ns]")
+    has_year_zero = True if years.min() < 1 else None
+    example = cftime.num2date(0, "days since 2000-01-01", calendar, has_year_zero=has_year_zero)
+    date = type(example)  # xarray wants the calendar's own subclass of cftime.datetime
+    return np.array([date(n // 12, n % 12 + 1, 1, has_year_zero=example.has_year_zero) for n in count.tolist()])
+
+
+def from_seconds(elapsed: np.ndarray, calendar: str) -> np.ndarray:
+    """The inverse of `seconds`."""
+    fits_datetime64 = (np.abs(elapsed) < 290 * 365 * DAY).all()
+    if calendar in STANDARD and fits_datetime64:
+        return elapsed.astype("datetime64[s]").astype("datetime64[ns]")
+    return cftime.num2date(elapsed, "seconds since 1970-01-01", calendar)
+
+
+def steps_between(numbers: np.ndarray) -> np.ndarray:
+    """The differences between the distinct values, in ascending order of the values."""
+    steps = np.diff(np.sort(numbers))
+    return steps[steps > 0]
 
 
 def frequency(time: Any) -> Frequency:
@@ -54,17 +97,33 @@ def frequency(time: Any) -> Frequency:
     values = np.ravel(time)
     if values.dtype.kind in "iu":
         return "year"
-    month_steps = np.diff(np.unique(months(values)))
-    steps = np.diff(np.unique(seconds(values)))
+    if values.dtype.kind != "M":
+        months(values[:1])  # raises unless they are dates
+    steps = steps_between(seconds(values))
     if not steps.size:
         return "month"
-    shortest = steps.min()
-    in_days = steps.size > 2 and (steps == shortest).all() and shortest % DAY == 0 and calendar(values) != "360_day"
-    if shortest < 27 * DAY or (in_days and shortest < 359 * DAY):
-        return np.timedelta64(int(shortest), "s")
+    shortest = int(steps.min())
+    # Months differ in length, so equal steps of 28 or 30 days are no months, unless the calendar has 360 days.
+    equal_days = steps.size > 2 and (steps == shortest).all() and shortest % DAY == 0 and calendar(values) != "360_day"
+    if shortest < 27 * DAY or (equal_days and shortest < 359 * DAY):
+        return np.timedelta64(shortest, "s")
+    month_steps = steps_between(months(values))
     if shortest >= 359 * DAY and np.isin(month_steps % 12, (11, 0, 1)).all():
         return "year"
-    return "season" if month_steps.size and month_steps.min() == 3 and not (month_steps % 3).any() else "month"
+    if month_steps.size and month_steps.min() == 3 and not (month_steps % 3).any():
+        return "season"
+    return "month"
+
+
+def describe(time: Any) -> str:
+    """The frequency in words."""
+    step = frequency(time)
+    if isinstance(step, str):
+        return {"year": "annual", "season": "seasonal", "month": "monthly"}[step]
+    hours = float(step / np.timedelta64(1, "h"))
+    if hours % 24:
+        return "hourly" if hours == 1 else f"{hours:g}-hourly"
+    return "daily" if hours == 24 else f"{hours / 24:g}-daily"
 
 
 def periods(time: Any, step: Frequency | None = None) -> np.ndarray:
@@ -73,26 +132,79 @@ def periods(time: Any, step: Frequency | None = None) -> np.ndarray:
     if not np.size(time):
         return np.empty(0, np.int64)
     if not isinstance(step, str):
-        elapsed, length = seconds(time), int(step / np.timedelta64(1, "s"))
-        return elapsed[0] // length + np.rint((elapsed - elapsed[0]) / length).astype(np.int64)
+        elapsed = seconds(time)
+        length = int(step / np.timedelta64(1, "s"))
+        since_first = np.rint((elapsed - elapsed[0]) / length).astype(np.int64)
+        return elapsed[0] // length + since_first
     count = months(time)
     if step == "year":  # counted from stamp to stamp, because steps of 365 days drift across New Year
-        return count[0] // 12 + np.concatenate([[0], np.cumsum(np.rint(np.diff(count) / 12))]).astype(np.int64)
+        years_apart = np.rint(np.diff(count, prepend=count[0]) / 12).astype(np.int64)
+        return count[0] // 12 + np.cumsum(years_apart)
     return (count + 1) // 3 if step == "season" else count
+
+
+def period_starts(time: Any, step: Frequency, calendar: str) -> np.ndarray:
+    """The one stamp that stands for each period: the start of its year, month or day. Shorter steps keep theirs."""
+    if not isinstance(step, str):
+        elapsed = seconds(time)
+        in_whole_days = not step % _ONE_DAY
+        return from_seconds(elapsed // DAY * DAY if in_whole_days else elapsed, calendar)
+    if step == "year":
+        ordered, place = np.unique(time, return_inverse=True)
+        return month_starts(12 * periods(ordered, step)[place], calendar)
+    return month_starts(months(time), calendar)
+
+
+def one_calendar(axes: Sequence[np.ndarray], what: str) -> list[np.ndarray]:
+    """Time axes whose stamps compare with each other: in their own calendar if they share one, else the standard."""
+    calendars = {calendar(axis) for axis in axes}
+    if len(calendars) == 1 and len({axis.dtype for axis in axes}) == 1:
+        return list(axes)
+    if all(_at_month_starts(axis) for axis in axes):
+        joined = month_starts(np.concatenate([months(axis) for axis in axes]))
+    elif calendars <= set(STANDARD):
+        joined = from_seconds(np.concatenate([seconds(axis) for axis in axes]), "proleptic_gregorian")
+    else:
+        raise InputError(
+            f"The calendars of {what} differ ({', '.join(sorted(calendars))}), and only months and years line up "
+            "across calendars. Take monthly means, or use xarray's `convert_calendar`."
+        )
+    return split_like(joined, axes)
+
+
+def split_like(joined: np.ndarray, axes: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """`joined` cut into parts as long as the `axes`."""
+    ends = np.cumsum([axis.size for axis in axes])
+    return np.split(joined, ends[:-1])
+
+
+def _at_month_starts(stamps: np.ndarray) -> bool:
+    return bool((days(stamps) == 1).all()) and np.unique(months(stamps)).size == stamps.size
 
 
 def label(stamp: Any, frequency: Frequency | None = None) -> str:
     """A stamp as people write it: "1991", "1991-06" or "1991-06-15". With no frequency, a first of month is a month."""
-    value = np.ravel(stamp)
-    if value.dtype.kind in "iu":
-        return str(value[0])
-    text = np.datetime_as_string(value[0], "m") if value.dtype.kind == "M" else value[0].isoformat()
+    value = np.ravel(stamp)[0]
+    if isinstance(value, np.integer):
+        return str(value)
+    text = np.datetime_as_string(value, "m") if isinstance(value, np.datetime64) else value.isoformat()
     day, clock = text.split("T")
+    month = day.rpartition("-")[0]
+    year = month.rpartition("-")[0]
     if isinstance(frequency, str):
-        return day[:-6] if frequency == "year" else day[:-3]
-    if clock[:5] != "00:00" or (frequency is not None and frequency < np.timedelta64(1, "D")):
+        return year if frequency == "year" else month
+    if not clock.startswith("00:00") or (frequency is not None and frequency < _ONE_DAY):
         return f"{day} {clock[:5]}"
-    return day[:-3] if frequency is None and day.endswith("-01") else day
+    return month if frequency is None and day.endswith("-01") else day
+
+
+def span(time: Any) -> str:
+    """The first and last period, as in "1986-01 to 1995-12"."""
+    values = np.ravel(time)
+    step = frequency(values) if values.size > 1 else None
+    first = label(values.min(), step)
+    last = label(values.max(), step)
+    return first if first == last else f"{first} to {last}"
 
 
 def require_regular(time: Any, what: str) -> None:
@@ -103,81 +215,19 @@ def require_regular(time: Any, what: str) -> None:
     if (jumps == 1).all():
         return
     at = int(np.flatnonzero(jumps != 1)[0])
-    before, after = label(values[at], step), label(values[at + 1], step)
+    before = label(values[at], step)
+    after = label(values[at + 1], step)
     if jumps[at] < 1:
         raise InputError(
             f"The times of {what} repeat or are out of order: {after} follows {before}. `open_fields` sorts them and "
             "settles repeats."
         )
     unit = step if isinstance(step, str) else "step"
+    lacking = f"1 {unit} is" if jumps[at] == 2 else f"{jumps[at] - 1} {unit}s are"
     raise InputError(
-        f"There is a gap in the times of {what}: {jumps[at] - 1} {unit}{'s are' if jumps[at] > 2 else ' is'} missing "
-        f"between {before} and {after}. Add the missing data, or select a period on one side of the gap."
+        f"There is a gap in the times of {what}: {lacking} missing between {before} and {after}. Add the missing "
+        "data, or select a period on one side of the gap."
     )
-
-
-def month_starts(count: np.ndarray, calendar: str = "proleptic_gregorian") -> np.ndarray:
-    """The inverse of `months`: datetime64 where xarray would decode to it, else cftime."""
-    count = np.asarray(count, dtype=np.int64)
-    if calendar in STANDARD and ((count >= 1678 * 12) & (count < 2262 * 12)).all():
-        return (count - 1970 * 12).astype("datetime64[M]").astype("datetime64[ns]")
-    first = cftime.num2date(0, "days since 2000-01-01", calendar, has_year_zero=True if count.min() < 12 else None)
-    make, year_zero = type(first), first.has_year_zero
-    return np.array([make(n // 12, n % 12 + 1, 1, has_year_zero=year_zero) for n in count.tolist()])
-
-
-def from_seconds(elapsed: np.ndarray, calendar: str) -> np.ndarray:
-    """The inverse of `seconds`."""
-    if calendar in STANDARD and (np.abs(elapsed) < 290 * 365 * DAY).all():
-        return elapsed.astype("datetime64[s]").astype("datetime64[ns]")
-    return cftime.num2date(elapsed, "seconds since 1970-01-01", calendar)
-
-
-def period_starts(time: Any, step: Frequency, calendar: str) -> np.ndarray:
-    """The one stamp that stands for each period: the start of its year, month or day. Shorter steps keep theirs."""
-    if isinstance(step, str) and step == "year":
-        ordered, place = np.unique(time, return_inverse=True)
-        return month_starts(12 * periods(ordered, step)[place], calendar)
-    if isinstance(step, str):
-        return month_starts(months(time), calendar)
-    elapsed = seconds(time)
-    return from_seconds(elapsed if step % np.timedelta64(1, "D") else elapsed // DAY * DAY, calendar)
-
-
-def one_calendar(axes: Sequence[np.ndarray], what: str) -> list[np.ndarray]:
-    """Time axes whose stamps compare with each other: in their own calendar if they share one, else the standard."""
-    calendars = {calendar(axis) for axis in axes}
-    if len(calendars) == 1 and len({axis.dtype for axis in axes}) == 1:
-        return list(axes)
-    if calendars <= set(STANDARD) and any(not _at_month_starts(axis) for axis in axes):
-        joined = from_seconds(np.concatenate([seconds(axis) for axis in axes]), "proleptic_gregorian")
-    elif all(_at_month_starts(axis) for axis in axes):
-        joined = month_starts(np.concatenate([months(axis) for axis in axes]))
-    else:
-        raise InputError(
-            f"The calendars of {what} differ ({', '.join(sorted(calendars))}), and only months and years line up "
-            "across calendars. Take monthly means, or use xarray's `convert_calendar`."
-        )
-    return np.split(joined, np.cumsum([axis.size for axis in axes])[:-1])
-
-
-def _at_month_starts(stamps: np.ndarray) -> bool:
-    return bool((days(stamps) == 1).all()) and np.unique(months(stamps)).size == stamps.size
-
-
-def days(time: Any) -> np.ndarray:
-    """The day of the month of each stamp."""
-    values = np.ravel(time)
-    if values.dtype.kind == "M":
-        return (values.astype("datetime64[D]") - values.astype("datetime64[M]")).astype(np.int64) + 1
-    return np.array([getattr(stamp, "day", 1) for stamp in values], dtype=np.int64)
-
-
-def span(time: Any) -> str:
-    """The first and last period, as in "1986-01 to 1995-12"."""
-    values = np.ravel(time)
-    step = frequency(values) if values.size > 1 else None
-    return " to ".join(dict.fromkeys(label(stamp, step) for stamp in (values.min(), values.max())))
 
 
 def within(time: Any, period: Sequence[Any] | None) -> np.ndarray:
@@ -187,38 +237,20 @@ def within(time: Any, period: Sequence[Any] | None) -> np.ndarray:
         return np.ones(values.size, bool)
     if isinstance(period, str) or not isinstance(period, Sequence) or len(period) != 2:
         raise InputError(f'A period is a start and an end, such as ("1986-01", "1995-12"), not {period!r}.')
-    start, end = _day_number(period[0], 1, 1, -np.inf), _day_number(period[1], 12, 31, np.inf)
+    start = _day_number(period[0], month=1, day=1, if_open=-np.inf)
+    end = _day_number(period[1], month=12, day=31, if_open=np.inf)
     if start > end:
         raise InputError(f"The period starts ({period[0]}) after it ends ({period[1]}).")
     number = 32 * months(values) + days(values)
     return (start <= number) & (number <= end)
 
 
-def _day_number(date: Any, month: int, day: int, unset: float) -> float:
+def _day_number(date: Any, month: int, day: int, if_open: float) -> float:
+    """A number that orders the days of any calendar. `month` and `day` stand in where `date` has none."""
     if date is None or date == "":
-        return unset
-    found = re.fullmatch(r"(\d{1,5})(?:-(0?[1-9]|1[0-2])(?:-(0?[1-9]|[12]\d|3[01])(?:[T ].*)?)?)?", str(date).strip())
+        return if_open
+    found = _DATE.fullmatch(str(date).strip())
     if not found:
         raise InputError(f'{date!r} is not a date. Write it as "1991", "1991-06" or "1991-06-15".')
-    return 32 * (12 * int(found[1]) + int(found[2] or month) - 1) + int(found[3] or day)
-
-
-def from_years(years: np.ndarray, source: str) -> np.ndarray:
-    """Stamps for whole years, or for months written as decimal years at their start or middle."""
-    if not np.isfinite(years).all() or np.abs(years).max() > 99_999:
-        raise InputError(f"Some of the years in {source} are missing or are not years.")
-    steps = np.diff(np.unique(years))
-    if not steps.size or steps.min() > 0.95:
-        return month_starts(12 * np.floor(years + 0.005))
-    if steps.min() < 0.06:
-        raise InputError(f"The decimal years in {source} are less than a month apart. Write dates such as 1991-06-15.")
-    return month_starts(np.floor(12 * years + 0.1))
-
-
-def describe(time: Any) -> str:
-    """The frequency in words."""
-    step = frequency(time)
-    if isinstance(step, str):
-        return {"year": "annual", "season": "seasonal", "month": "monthly"}[step]
-    hours = float(step / np.timedelta64(1, "h"))
-    return {1.0: "hourly", 24.0: "daily"}.get(hours) or (f"{hours:g}-hourly" if hours % 24 else f"{hours / 24:g}-daily")
+    count = 12 * int(found["year"]) + int(found["month"] or month) - 1
+    return 32 * count + int(found["day"] or day)

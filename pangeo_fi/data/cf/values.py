@@ -1,6 +1,7 @@
-"""From stored numbers to a lazy field: chunked, unpacked, and with NaN for every kind of missing value."""
+"""Reading variables: fields lazily and in chunks, and coordinates at once."""
 
-import dataclasses
+import functools
+import itertools
 import math
 from typing import Any
 from uuid import uuid4
@@ -9,132 +10,125 @@ import dask.array
 import numpy as np
 import xarray as xr
 
+from pangeo_fi.data.cf import packing
+from pangeo_fi.data.cf.missing import extremes, without, without_undeclared
+from pangeo_fi.data.cf.packing import Missing, Packing
+from pangeo_fi.data.grid.axes import is_horizontal
 from pangeo_fi.data.storage.locations import redact
 from pangeo_fi.errors import InputError, StoreError
 
 CHUNK_BYTES = 32e6
 
-UNDECLARED = (1e20, -1e20, 1e15, -1e15, -9.99e8, -99999.0, -9999.0, -999.0)
-"""Fill values that files use without saying so. Only these very numbers count: a heat transport may well be 2e15."""
 
-HUGE = 9.9e29
-"""Nothing real is this large. NetCDF's own default fill is 9.97e36."""
-
-_BLOCK = 2**17  # values that stay in the processor's cache while they are searched and mended
-_PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
-
-
-def now(variable: xr.Variable) -> np.ndarray:
+def read_now(variable: xr.Variable) -> np.ndarray:
     """The values of a small variable, read in this process even where a cluster is active."""
     return variable.compute(scheduler="synchronous").values if variable.chunks else variable.values
 
 
-def unpacked_now(variable: xr.Variable) -> np.ndarray:
-    """`now`, as float64 with NaN for missing."""
-    return _Unpack.of(variable)(np.atleast_1d(now(variable))).reshape(variable.shape).astype(float)
+def read_coordinate(variable: xr.Variable) -> np.ndarray:
+    """The values of a numeric coordinate, as float64 with NaN for missing.
+
+    A valid range is ignored, since longitudes are often shifted out of theirs. Of undeclared markers only the large
+    ones count: −9.9 and 99 are ordinary positions.
+    """
+    values = Packing.of(variable, missing=[]).unpack(np.atleast_1d(read_now(variable)))
+    _, markers = without_undeclared(values, *extremes(values))
+    large = [marker for marker in markers if marker <= -999 or marker >= 1e14]
+    return without(values, large).reshape(variable.shape).astype(float)
 
 
-def lazy_field(variable: xr.Variable, name: str, source: str) -> xr.Variable:
-    """`variable` as a dask array of floats. A fault in reading a chunk names the variable and `source`."""
-    unpack = _Unpack.of(variable)
-    meta = np.empty((0,) * variable.ndim, unpack.dtype)
+def lazy_field(variable: xr.Variable, name: str, source: str, missing: Missing = None) -> xr.Variable:
+    """`variable` as a dask array of physical values. A fault in reading a chunk names the variable and `source`.
+
+    Undeclared markers are judged against the other values of their run in the same chunk, so that nothing is read
+    twice. Small chunks are joined first, which makes a run of up to `CHUNK_BYTES` one chunk however it is stored.
+    """
+    stored_as = Packing.of(variable, name, missing)
+    unpack = functools.partial(_unpack_runs, stored_as, _count_run_dims(variable))
+    meta = np.empty((0,) * variable.ndim, stored_as.dtype)
     if variable.chunks:
-        data = variable.data.map_blocks(unpack, meta=meta, name=f"unpack-{uuid4().hex}")
+        data = variable.data
+        if stored_as.find_markers and variable.size:
+            data = data.rechunk(_joined_dask_chunks(variable), method="tasks")
+        data = data.map_blocks(unpack, meta=meta, name=f"unpack-{uuid4().hex}")
     else:
-        reader = _Reader(variable, unpack, name, source)
-        data = dask.array.from_array(reader, _chunks(variable), name=f"read-{name}-{uuid4().hex}", meta=meta)
-    return xr.Variable(variable.dims, data, {k: v for k, v in variable.attrs.items() if k not in _PACKING})
+        reader = _ChunkReader(variable, unpack, stored_as.dtype, name, source)
+        chunks = _chunk_shape(variable, variable.encoding.get("preferred_chunks", {}))
+        data = dask.array.from_array(reader, chunks, name=f"read-{name}-{uuid4().hex}", meta=meta)
+    attrs = {key: value for key, value in variable.attrs.items() if key not in packing.ATTRIBUTES}
+    if missing is not None or packing.MASKED not in attrs:
+        attrs[packing.MASKED] = stored_as.describe()
+    return xr.Variable(variable.dims, data, attrs)
 
 
-def _chunks(variable: xr.Variable) -> tuple[int, ...]:
-    """Whole stored chunks, joined up to `CHUNK_BYTES`: across space first, then along time, and never across runs."""
-    stored = variable.encoding.get("preferred_chunks", {})
+def _count_run_dims(variable: xr.Variable) -> int:
+    """How many leading dimensions hold separate runs or levels: those before time, unless they are horizontal."""
+    if "time" not in variable.dims:
+        return 0
+    leading = variable.dims[: variable.dims.index("time")]
+    return len(list(itertools.takewhile(lambda dim: not is_horizontal(dim), leading)))
+
+
+def _unpack_runs(stored_as: Packing, run_dims: int, chunk: np.ndarray) -> np.ndarray:
+    """Unpack each run on its own, so that it does not matter which runs share a chunk."""
+    runs = chunk.shape[:run_dims]
+    if math.prod(runs) <= 1 or not stored_as.find_markers:
+        return stored_as.unpack(chunk)
+    values = np.empty(chunk.shape, stored_as.dtype)
+    for run in np.ndindex(runs):
+        values[run] = stored_as.unpack(chunk[run])
+    return values
+
+
+def _chunk_shape(variable: xr.Variable, stored_chunks: dict[Any, int]) -> tuple[int, ...]:
+    """Whole stored chunks, joined up to `CHUNK_BYTES`: across space first, then along time.
+
+    Runs of fields stay apart, so that each can be read alone. Runs of mere series are too small for that.
+    """
     sizes = {dim: max(size, 1) for dim, size in variable.sizes.items()}
-    chunks = {dim: min(stored.get(dim, 1), size) for dim, size in sizes.items()}
-    for dim in reversed(variable.dims):
-        room = int(CHUNK_BYTES // (math.prod(chunks.values()) * variable.dtype.itemsize))
-        chunks[dim] = min(chunks[dim] * max(room, 1), sizes[dim])
-        if dim == "time" and dim != variable.dims[-1]:
-            break
+    chunks = {dim: min(stored_chunks.get(dim, 1), size) for dim, size in sizes.items()}
+    is_series = variable.dims[-1:] == ("time",)
+    joinable = variable.dims if is_series else variable.dims[_count_run_dims(variable) :]
+    for dim in reversed(joinable):
+        chunk_bytes = math.prod(chunks.values()) * variable.dtype.itemsize
+        factor = max(int(CHUNK_BYTES // chunk_bytes), 1)
+        chunks[dim] = min(chunks[dim] * factor, sizes[dim])
     return tuple(chunks.values())
 
 
-@dataclasses.dataclass(frozen=True)
-class _Unpack:
-    """Stored numbers to floats. A chunk with nothing to mend costs a minimum and a maximum, and is not copied."""
-
-    stored: np.dtype
-    dtype: np.dtype
-    fills: np.ndarray
-    scale: float
-    offset: float
-
-    @classmethod
-    def of(cls, variable: xr.Variable) -> _Unpack:
-        attrs, stored = variable.attrs, variable.dtype.newbyteorder("=")
-        declared = [np.ravel(attrs[key]) for key in _PACKING[:2] if attrs.get(key) is not None]
-        fills = [float(value) for values in declared for value in values if _is_number(value)]
-        scale, offset = (
-            float(np.ravel(attrs.get(key, unset))[0]) for key, unset in zip(_PACKING[2:4], (1, 0), strict=True)
-        )
-        packed = (scale, offset) != (1, 0)
-        if stored.kind == "f":
-            fills += UNDECLARED
-            with np.errstate(over="ignore"):  # a float32 fill may have been widened to float64, or the reverse
-                known = np.concatenate([fills, np.array(fills, np.float32)]).astype(stored)
-        else:
-            limits = np.iinfo(stored)
-            fills += [limits.min + 1] if stored.kind == "i" and stored.itemsize > 1 and not fills else []
-            known = np.array([int(fill) for fill in fills if limits.min <= fill <= limits.max], stored)
-            if str(attrs.get("_Unsigned")).lower() == "true":
-                stored = np.dtype(f"u{stored.itemsize}")
-        dtype = np.result_type(stored, np.float64 if packed else np.float32)
-        return cls(stored, dtype, np.unique(known.astype(stored)), scale, offset)
-
-    def __call__(self, chunk: np.ndarray) -> np.ndarray:
-        raw = np.asarray(chunk).astype(self.stored, copy=False)
-        values = raw.astype(self.dtype, order="C", copy=False)
-        stored, mended = raw.reshape(-1), values.reshape(-1)
-        for start in range(0, raw.size, _BLOCK):
-            block = stored[start : start + _BLOCK]
-            while (missing := self._missing(block)) is not None:
-                if values is raw:
-                    mended = (values := raw.copy()).reshape(-1)
-                block = mended[start : start + _BLOCK]
-                np.copyto(block, np.nan, where=missing)
-        return values if (self.scale, self.offset) == (1, 0) else values * self.scale + self.offset
-
-    def _missing(self, values: np.ndarray) -> np.ndarray | None:
-        """Where some of the fills are. Fills are nearly always the extremes, so those are tried first."""
-        low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-        if float(high) >= HUGE or float(low) <= -HUGE:
-            return values >= min(high, HUGE) if float(high) >= HUGE else values <= max(low, -HUGE)
-        inside = self.fills[(low <= self.fills) & (self.fills <= high)]
-        found = (values == fill for fill in sorted(inside, key=lambda fill: fill not in (low, high)))
-        return next((missing for missing in found if missing.any()), None)
+def _joined_dask_chunks(variable: xr.Variable) -> tuple[tuple[int, ...], ...]:
+    """`_chunk_shape` for a dask array, whose chunks may be ragged. None of them is split."""
+    largest = {dim: max(sizes) for dim, sizes in variable.chunksizes.items()}
+    joined = []
+    for sizes, limit in zip(variable.chunksizes.values(), _chunk_shape(variable, largest), strict=True):
+        along = [0]
+        for size in sizes:
+            if along[-1] + size > limit:
+                along.append(0)
+            along[-1] += size
+        joined.append(tuple(along))
+    return tuple(joined)
 
 
-def _is_number(value: Any) -> bool:
-    try:
-        float(value)
-    except ValueError:
-        return False
-    return True
+class _ChunkReader:
+    """The array that dask slices: it reads, unpacks, and turns a library's failure into one that names the file."""
 
-
-class _Reader:
-    """What dask slices."""
-
-    def __init__(self, variable: xr.Variable, unpack: _Unpack, name: str, source: str) -> None:
-        self.variable, self.unpack, self.name, self.source = variable, unpack, name, source
-        self.shape, self.ndim, self.dtype = variable.shape, variable.ndim, unpack.dtype
+    def __init__(self, variable: xr.Variable, unpack: Any, dtype: np.dtype, name: str, source: str) -> None:
+        self.variable = variable
+        self.unpack = unpack
+        self.name = name
+        self.source = source
+        self.shape = variable.shape
+        self.ndim = variable.ndim
+        self.dtype = dtype
 
     def __getitem__(self, key: Any) -> np.ndarray:
         try:
-            return self.unpack(self.variable[key].values)
+            stored = self.variable[key].values
         except InputError, MemoryError:
             raise
         except Exception as error:
             found = f"{type(error).__name__}: {redact(error)[:300]}"
             message = f"Cannot read {self.name!r} in {self.source} ({found}). If it is damaged, copy it again."
             raise StoreError(message, self.source) from None
+        return self.unpack(stored)

@@ -9,108 +9,142 @@ import xarray as xr
 
 from pangeo_fi.data.cf import times
 from pangeo_fi.data.cf.labels import MEMBER, past_of
-from pangeo_fi.data.cf.values import now
+from pangeo_fi.data.cf.values import read_now
 from pangeo_fi.data.storage.paths import natural
 from pangeo_fi.errors import InputError
 
 Labels = dict[str, Any]
-_CMIP = {
-    "source_id": ("source_id", "model_id"),
-    "experiment_id": ("experiment_id",),
-    "member_id": ("variant_label",),
-}
 
 
-class Piece(NamedTuple):
-    """One file or store, tidied."""
+class OpenedFile(NamedTuple):
+    """One file, store, table or xarray object."""
 
     fields: Sequence[xr.DataArray]
+    """The tidy fields that were asked for."""
     attrs: Mapping[Any, Any]
     location: str
+    kind: str
     labels: Labels
+    """The member that it says it holds."""
+    field_names: Sequence[str]
+    stored_names: Sequence[str]
+    """All of its variables, whether fields or not."""
+    areas: xr.Dataset | None
+    """Its contents, if it holds cell areas and nothing else."""
+
+
+class RunFiles(NamedTuple):
+    """The labels of one run, and its files."""
+
+    labels: Labels
+    files: list[OpenedFile]
 
 
 def own_labels(ds: xr.Dataset) -> Labels:
     """The member that a file says it holds, as when one was selected from an ensemble and saved."""
     names = [name for name in MEMBER if name in ds.variables and ds.variables[name].size == 1]
-    return {name: now(ds.variables[name]).item() for name in names}
+    return {name: read_now(ds.variables[name]).item() for name in names}
 
 
-Run = tuple[Labels, list[Piece]]
+def group_runs(files: Sequence[OpenedFile], members: bool | str | None) -> list[RunFiles]:
+    """The runs that the files make up. `members` is as in `open_fields`."""
+    by_labels: dict[tuple[Any, ...], list[OpenedFile]] = {}
+    for labels, file in zip(_labels(files, members), files, strict=True):
+        by_labels.setdefault(tuple(labels.items()), []).append(file)
+
+    # Each scenario goes on from the historical run of its model and member, which is then no run of its own.
+    pasts = {key: _labels_of_past(dict(key)) for key in by_labels}
+    kept = sorted(by_labels.keys() - pasts.values(), key=natural)
+    return [RunFiles(dict(key), by_labels.get(pasts[key], []) + by_labels[key]) for key in kept]
 
 
-def group_runs(pieces: Sequence[Piece], members: bool | str | None) -> list[Run]:
-    """The labels and pieces of each run. `members` is as in `open_fields`."""
+def _labels(files: Sequence[OpenedFile], members: bool | str | None) -> list[Labels]:
+    """The labels of each file's run. They are empty if all are one run."""
+    if members is True:
+        return [{"member": name} for name in _distinct_parts([file.location for file in files])]
+    if isinstance(members, str):
+        return [{"member": _matched(members, file.location)} for file in files]
     if members is None:
-        labels = _coordinate_labels(pieces) or _cmip_labels(pieces) or _case_labels(pieces)
-    elif members is True:
-        labels = [{"member": name} for name in _distinct_parts([piece.location for piece in pieces])]
-    elif members is False:
-        labels = [{} for _ in pieces]
-    else:
-        labels = [{"member": _matched(members, piece.location)} for piece in pieces]
-    runs: dict[tuple[Any, ...], list[Piece]] = {}
-    for label, piece in zip(labels, pieces, strict=True):
-        runs.setdefault(tuple(label.items()), []).append(piece)
-    # Each scenario goes on from the historical run of its model and member.
-    pasts = {key: _with_past(dict(key)) for key in runs}
-    kept = sorted(runs.keys() - pasts.values(), key=natural)
-    return [(dict(key), runs.get(pasts[key], []) + runs[key]) for key in kept]
+        for find in (_coordinate_labels, _cmip_labels, _case_labels):
+            labels = find(files)
+            if labels is not None and _tell_runs_apart(files, labels):
+                return labels
+    return [{} for _ in files]
 
 
-def _with_past(labels: Labels) -> tuple[Any, ...]:
-    return tuple((labels | {"experiment_id": past_of(labels.get("experiment_id", ""))}).items())
+def _labels_of_past(labels: Labels) -> tuple[Any, ...]:
+    past = past_of(labels.get("experiment_id", ""))
+    return tuple((labels | {"experiment_id": past}).items())
 
 
-def _coordinate_labels(pieces: Sequence[Piece]) -> list[Labels] | None:
-    labels = [piece.labels for piece in pieces]
-    return labels if all(own.keys() == labels[0].keys() for own in labels) and _separate(pieces, labels) else None
-
-
-def _cmip_labels(pieces: Sequence[Piece]) -> list[Labels] | None:
-    labels = []
-    for attrs in (piece.attrs for piece in pieces):
-        label = {key: next((str(attrs[name]) for name in names if name in attrs), "") for key, names in _CMIP.items()}
-        if not label["member_id"] and "realization" in attrs:
-            method, physics = attrs.get("initialization_method", 1), attrs.get("physics_version", 1)
-            label["member_id"] = f"r{attrs['realization']}i{method}p{physics}"
-        labels.append(label)
-    keys = [key for key in _CMIP if all(label[key] for label in labels) and len({label[key] for label in labels}) > 1]
-    labels = [{key: label[key] for key in keys} for label in labels]
-    return labels if _separate(pieces, labels) else None
-
-
-def _separate(pieces: Sequence[Piece], labels: Sequence[Labels]) -> bool:
+def _tell_runs_apart(files: Sequence[OpenedFile], labels: Sequence[Labels]) -> bool:
     """Whether some variable comes under two labels. Aerosol from one model beside temperature from another does not."""
-    pairs = {(field.name, str(label)) for piece, label in zip(pieces, labels, strict=True) for field in piece.fields}
-    return len(pairs) > len({name for name, _ in pairs})
+    labels_by_variable: dict[Any, set[str]] = {}
+    for file, own in zip(files, labels, strict=True):
+        for field in file.fields:
+            labels_by_variable.setdefault(field.name, set()).add(str(own))
+    return any(len(found) > 1 for found in labels_by_variable.values())
 
 
-def _case_labels(pieces: Sequence[Piece]) -> list[Labels]:
+def _coordinate_labels(files: Sequence[OpenedFile]) -> list[Labels] | None:
+    labels = [file.labels for file in files]
+    return labels if all(own.keys() == labels[0].keys() for own in labels) else None
+
+
+def _cmip_labels(files: Sequence[OpenedFile]) -> list[Labels]:
+    """The model, experiment and member, where every file gives them and they differ."""
+    labels = [_cmip_attributes(file.attrs) for file in files]
+    values = {key: {own[key] for own in labels} for key in labels[0]}
+    keys = [key for key in values if "" not in values[key] and len(values[key]) > 1]
+    return [{key: own[key] for key in keys} for own in labels]
+
+
+def _cmip_attributes(attrs: Mapping[Any, Any]) -> dict[str, str]:
+    """CMIP6's labels, from its own attributes or CMIP5's. One that is unknown is empty."""
+    member = attrs.get("variant_label", "")
+    if not member and "realization" in attrs:
+        member = f"r{attrs['realization']}i{attrs.get('initialization_method', 1)}p{attrs.get('physics_version', 1)}"
+    return {
+        "source_id": str(attrs.get("source_id", attrs.get("model_id", ""))),
+        "experiment_id": str(attrs.get("experiment_id", "")),
+        "member_id": str(member),
+    }
+
+
+def _case_labels(files: Sequence[OpenedFile]) -> list[Labels] | None:
     """CESM and E3SM cases that start together are members. One that starts later continues another."""
     starts: dict[Any, int] = {}
-    for fields, attrs, *_ in pieces:
-        for field in (field for field in fields if field.sizes.get("time")):
-            start = int(times.months(field["time"]).min())
-            starts[attrs.get("case")] = min(start, starts.get(attrs.get("case"), start))
-    labels = [{"member": str(piece.attrs.get("case"))} for piece in pieces]
-    together = None not in starts and len(set(starts.values())) < len(starts)
-    return labels if together and _separate(pieces, labels) else [{} for _ in pieces]
+    for file in files:
+        case = file.attrs.get("case")
+        for field in file.fields:
+            if field.sizes.get("time"):
+                start = int(times.months(field["time"]).min())
+                starts[case] = min(start, starts.get(case, start))
+    some_start_together = len(set(starts.values())) < len(starts)
+    if None in starts or not some_start_together:
+        return None
+    return [{"member": str(file.attrs.get("case"))} for file in files]
 
 
 def _distinct_parts(locations: Sequence[str]) -> list[str]:
     """Each location without the words at either end that all of them share."""
     if not all(locations):  # open Datasets
         return [str(number) for number in range(1, len(locations) + 1)]
-    words = [re.split(r"(?<=[/_.])|(?=[/_.])", location) for location in locations]
-    if len(words) == 1:
+    if len(locations) == 1:
         return [os.path.splitext(os.path.basename(locations[0]))[0]]
-    start, end = (_agreed(order) for order in (words, [own[::-1] for own in words]))
-    return ["".join(own[start : len(own) - end]).strip("/_.") or os.path.basename("".join(own)) for own in words]
+    words = [re.split(r"(?<=[/_.])|(?=[/_.])", location) for location in locations]
+    at_start = _count_shared(words)
+    at_end = _count_shared([own[::-1] for own in words])
+    parts = ["".join(own[at_start : len(own) - at_end]).strip("/_.") for own in words]
+    return [part or os.path.basename(location) for part, location in zip(parts, locations, strict=True)]
 
 
-def _agreed(words: Sequence[Sequence[str]]) -> int:
-    return next((at for at, column in enumerate(zip(*words, strict=False)) if len(set(column)) > 1), 0)
+def _count_shared(words: Sequence[Sequence[str]]) -> int:
+    """How many words all the lists start with, before the first in which they differ."""
+    for count, column in enumerate(zip(*words, strict=False)):
+        if len(set(column)) > 1:
+            return count
+    return 0
 
 
 def _matched(pattern: str, location: str) -> str:
@@ -120,4 +154,4 @@ def _matched(pattern: str, location: str) -> str:
         raise InputError(f"members={pattern!r} is not a regular expression: {error}.") from None
     if not found:
         raise InputError(f"members={pattern!r} matches nothing in {location}. It must match each member's label.")
-    return found[1 if found.re.groups else 0]
+    return found[1] if found.re.groups else found[0]

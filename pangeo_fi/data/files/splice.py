@@ -8,8 +8,9 @@ import dask.array
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.cluster.tasks import active_client, waiting_for
+from pangeo_fi.cluster.runs import compute
 from pangeo_fi.data.cf import provenance, times, units
+from pangeo_fi.data.files.tidy import as_slice
 from pangeo_fi.data.grid import axes as grid
 from pangeo_fi.data.grid import matching
 from pangeo_fi.errors import InputError, unknown
@@ -30,68 +31,108 @@ def splice(
     axes = [piece["time"].values for piece in pieces]
     if len(pieces) == 1 and (axes[0][1:] > axes[0][:-1]).all():
         return pieces[0]
-    axes = _one_axis(pieces, axes)
-    ranked = sorted(range(len(pieces)), key=lambda index: axes[index].min())
-    first = pieces[ranked[0]]
-    parts = [like(pieces[index], first) for index in ranked]
-    stamps = np.concatenate([axes[index] for index in ranked])
-    part = np.repeat(np.arange(len(parts)), [axes[index].size for index in ranked])
-    row = np.concatenate([np.arange(axes[index].size) for index in ranked])
-    order = np.argsort(stamps, kind="stable")
-    yielding = np.array(gives_way or [False] * len(pieces))[ranked][part]
-    if not yielding.all():
-        order = order[~(yielding & (stamps >= stamps[~yielding].min()))[order]]
-    again = stamps[order][1:] == stamps[order][:-1]
-    if repeated == "error" and again.any():
-        _require_equal(parts, part, row, stamps, order[:-1][again], order[1:][again])
-    order = order[~np.append(again, False) if repeated == "last" else ~np.insert(again, 0, False)]
-    coords = {**first.coords.variables, "time": xr.Variable("time", stamps[order], first["time"].attrs)}
-    attrs = first.attrs | provenance.joined(parts)
-    return xr.DataArray(_take(parts, part[order], row[order]), coords, first.dims, first.name, attrs)
+    axes = _comparable_times(pieces, axes)
+    by_start = sorted(range(len(pieces)), key=lambda index: axes[index].min())
+    first = pieces[by_start[0]]
+    records = _Records([conformed(pieces[index], first) for index in by_start], [axes[index] for index in by_start])
+
+    order = np.argsort(records.time, kind="stable")
+    if gives_way is not None:
+        is_historical = np.array(gives_way)[by_start][records.piece]
+        if not is_historical.all():
+            overshoots = is_historical & (records.time >= records.time[~is_historical].min())
+            order = order[~overshoots[order]]
+
+    comes_again = records.time[order][:-1] == records.time[order][1:]
+    if repeated == "error" and comes_again.any():
+        _require_equal(records, order[:-1][comes_again], order[1:][comes_again])
+    is_dropped = np.append(comes_again, False) if repeated == "last" else np.insert(comes_again, 0, False)
+    order = order[~is_dropped]
+
+    coords = {**first.coords.variables, "time": xr.Variable("time", records.time[order], first["time"].attrs)}
+    attrs = first.attrs | provenance.joined(records.pieces)
+    return xr.DataArray(records.take(order), coords, first.dims, first.name, attrs)
 
 
-def _one_axis(pieces: Sequence[xr.DataArray], axes: list[np.ndarray]) -> list[np.ndarray]:
+class _Records:
+    """The records of several pieces, numbered from the first piece's first to the last piece's last."""
+
+    def __init__(self, pieces: Sequence[xr.DataArray], axes: Sequence[np.ndarray]) -> None:
+        self.pieces = pieces
+        self.time = np.concatenate(axes)
+        self.piece = np.repeat(np.arange(len(pieces)), [axis.size for axis in axes])
+        self.position_in_piece = np.concatenate([np.arange(axis.size) for axis in axes])
+        self.time_axis = pieces[0].dims.index("time")
+
+    def take(self, numbers: np.ndarray) -> dask.array.Array:
+        """The values of these records, lazily."""
+        changes_piece = np.flatnonzero(np.diff(self.piece[numbers])) + 1
+        blocks = []
+        for start, end in itertools.pairwise([0, *changes_piece, numbers.size]):
+            data = dask.array.asarray(self.pieces[self.piece[numbers[start]]].data)
+            selection = as_slice(self.position_in_piece[numbers[start:end]])
+            if not (isinstance(selection, slice) and end - start == data.shape[self.time_axis]):
+                data = data[(slice(None),) * self.time_axis + (selection,)]
+            blocks.append(data)
+        return dask.array.concatenate(blocks, self.time_axis)
+
+
+def _comparable_times(pieces: Sequence[xr.DataArray], axes: list[np.ndarray]) -> list[np.ndarray]:
     """The pieces' stamps in one calendar, with lone stamps moved to the start of the period that now shows."""
-    known = {str(times.frequency(axis)): index for index, axis in enumerate(axes) if axis.size > 2}
-    if len(known) > 1:
-        found = (f"{times.describe(axes[i])} in {provenance.location(pieces[i])}" for i in known.values())
+    example_of = {str(times.frequency(axis)): index for index, axis in enumerate(axes) if axis.size > 2}
+    if len(example_of) > 1:
+        found = (f"{times.describe(axes[i])} in {provenance.location(pieces[i])}" for i in example_of.values())
         raise InputError(f"{pieces[0].name!r} is {' but '.join(found)}. Open files of one frequency.")
+    calendars = {times.calendar(axis) for axis in axes}
+    if len(calendars) > 1 and not calendars <= set(times.STANDARD):
+        axes = _in_standard_calendar(axes)
     axes = times.one_calendar(axes, f"the pieces of {pieces[0].name!r}")
     stamps = np.concatenate(axes)
     if all(axis.size > 1 for axis in axes) or (stamps == stamps[0]).all():
         return axes
     step = times.frequency(stamps)
-    if "month" in known or (isinstance(step, str) and (times.days(stamps) == 1).all()):
+    if "month" in example_of or (isinstance(step, str) and (times.days(stamps) == 1).all()):
         step = "month"
-    stamps = times.period_starts(stamps, step, times.calendar(stamps))
-    return np.split(stamps, np.cumsum([axis.size for axis in axes])[:-1])
+    return times.split_like(times.period_starts(stamps, step, times.calendar(stamps)), axes)
 
 
-def like(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray:
+def _in_standard_calendar(axes: list[np.ndarray]) -> list[np.ndarray]:
+    """The same dates in the standard calendar, for a record whose calendar changes; unchanged if that lacks some."""
+    month = np.concatenate([times.months(axis) for axis in axes])
+    day = np.concatenate([times.days(axis) for axis in axes])
+    clock = np.concatenate([times.seconds(axis) % times.DAY for axis in axes])
+    if np.unique(month).size == month.size:  # one stamp a month, which may be on the 30th of February
+        day = day.clip(max=28)
+    elapsed = times.seconds(times.month_starts(month)) + (day - 1) * times.DAY + clock
+    stamps = times.from_seconds(elapsed, "proleptic_gregorian")
+    return times.split_like(stamps, axes) if (times.months(stamps) == month).all() else axes
+
+
+def conformed(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray:
     """`da` on the cells, in the units and in the dimension order of `reference`, or an error that says what differs."""
     if da is reference:
         return da
 
-    def differ(what: str, ours: object, theirs: object, advice: str) -> InputError:
-        places = provenance.location(reference), provenance.location(da)
+    def differ(what: str, own: object, expected: object, advice: str = "Open them separately.") -> InputError:
         return InputError(
-            f"The {what} of {da.name!r} differ: {theirs} in {places[0]}, but {ours} in {places[1]}. {advice}"
+            f"The {what} of {da.name!r} differ: {expected} in {provenance.location(reference)}, but {own} in "
+            f"{provenance.location(da)}. {advice}"
         )
 
     matched = matching.on_grid_of(da, reference)
     if matched is None:
-        found = matching.describe_grid(da), matching.describe_grid(reference)
-        raise differ("grids", *found, "Open them separately and bring them to one grid with `regrid`.")
+        advice = "Open them separately and bring them to one grid with `regrid`."
+        raise differ("grids", matching.describe_grid(da), matching.describe_grid(reference), advice)
     if set(da.dims) != set(reference.dims):
-        raise differ("dimensions", da.dims, reference.dims, "Open them separately.")
-    if len({field.attrs["level"] for field in (da, reference) if "hPa" in str(field.attrs.get("level"))}) > 1:
-        raise differ("levels", da.attrs["level"], reference.attrs["level"], "Open them separately.")
+        raise differ("dimensions", da.dims, reference.dims)
+    level, expected_level = (str(field.attrs.get("level")) for field in (da, reference))
+    if level != expected_level and "hPa" in level and "hPa" in expected_level:
+        raise differ("levels", level, expected_level)
     for dim in set(da.dims) - {"time", *grid.space_dims(reference)}:
-        ours, theirs = matched[dim].values, reference[dim].values
-        numbers = ours.dtype.kind == theirs.dtype.kind == "f" and ours.shape == theirs.shape
-        if not (np.allclose(ours, theirs, rtol=1e-4) if numbers else np.array_equal(ours, theirs)):
+        if not _same_labels(matched[dim].values, reference[dim].values):
             advice = "Choose one with `level=`." if dim in grid.vertical_dims(da) else "Open them separately."
             raise differ(f"labels along {dim!r}", grid.list_levels(da[dim]), grid.list_levels(reference[dim]), advice)
+
     if matched.dims != reference.dims:
         matched = matched.transpose(*reference.dims)
     if matched.attrs.get("units") == reference.attrs.get("units"):
@@ -99,39 +140,35 @@ def like(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray:
     return units.convert(matched, reference.attrs.get("units"), f"{da.name!r} in {provenance.location(da)}")
 
 
-def _take(parts: Sequence[xr.DataArray], part: np.ndarray, row: np.ndarray) -> dask.array.Array:
-    """Record ``row[i]`` of ``parts[part[i]]`` for each i, by slices where it can."""
-    axis = parts[0].dims.index("time")
-    cuts = [0, *(np.flatnonzero(np.diff(part)) + 1), part.size]
-    blocks = []
-    for start, end in itertools.pairwise(cuts):
-        data, rows = dask.array.asarray(parts[part[start]].data), row[start:end]
-        if (np.diff(rows) != 1).any():
-            data = dask.array.take(data, rows, axis)
-        elif rows.size < data.shape[axis]:
-            data = data[(slice(None),) * axis + (slice(rows[0], rows[-1] + 1),)]
-        blocks.append(data)
-    return dask.array.concatenate(blocks, axis)
+def _same_labels(a: np.ndarray, b: np.ndarray) -> bool:
+    if a.dtype.kind == b.dtype.kind == "f" and a.shape == b.shape:
+        return np.allclose(a, b, rtol=1e-4)
+    return np.array_equal(a, b)
 
 
-def _require_equal(
-    parts: Sequence[xr.DataArray], part: np.ndarray, row: np.ndarray, stamps: np.ndarray, a: np.ndarray, b: np.ndarray
-) -> None:
-    """Read the repeated records `a` and `b`, a few at a time, and raise at the first pair that differs."""
-    others = tuple(axis for axis, dim in enumerate(parts[0].dims) if dim != "time")
-    for batch in np.split(np.arange(a.size), [1, 13]):
-        if not batch.size:
+def _require_equal(records: _Records, earlier: np.ndarray, later: np.ndarray) -> None:
+    """Read the pairs of records that have the same time, and raise at the first that differs.
+
+    The first pair is read alone, and then a year's worth, so that files of different runs are refused quickly.
+    """
+    other_axes = tuple(axis for axis in range(records.pieces[0].ndim) if axis != records.time_axis)
+    for pairs in np.split(np.arange(earlier.size), [1, 13]):
+        if not pairs.size:
             continue
-        x, y = (_take(parts, part[side[batch]], row[side[batch]]) for side in (a, b))
-        equal = waiting_for(
-            active_client(), dask.array.isclose(x, y, rtol=2e-7, atol=0, equal_nan=True).all(others).compute
-        )
-        if not equal.all():
-            at = batch[equal.argmin()]
-            places = [provenance.location(parts[part[side[at]]]) for side in (a, b)]
-            where = f"twice in {places[0]}" if part[a[at]] == part[b[at]] else f"in both {places[0]} and {places[1]}"
-            raise InputError(
-                f"{parts[0].name!r} for {times.label(stamps[a[at]], times.frequency(stamps))} is {where}, with "
-                'different values. Choose with repeated="first" or repeated="last". If the files are separate runs, '
-                "give members=True."
-            )
+        a, b = records.take(earlier[pairs]), records.take(later[pairs])
+        (is_equal,) = compute(dask.array.isclose(a, b, rtol=2e-7, atol=0, equal_nan=True).all(other_axes))
+        if not is_equal.all():
+            pair = pairs[is_equal.argmin()]
+            raise _repeat_differs(records, earlier[pair], later[pair])
+
+
+def _repeat_differs(records: _Records, earlier: int, later: int) -> InputError:
+    first, second = (records.pieces[records.piece[number]] for number in (earlier, later))
+    what = f"{first.name!r} for {times.label(records.time[earlier], times.frequency(records.time))}"
+    choose = 'If one corrects the other, choose with repeated="first" or repeated="last".'
+    if records.piece[earlier] == records.piece[later]:
+        return InputError(f"{what} is twice in {provenance.location(first)}, with different values. {choose}")
+    return InputError(
+        f"{what} is in both {provenance.location(first)} and {provenance.location(second)}, with different values. "
+        f"{choose} If the files are separate runs, give members=True."
+    )

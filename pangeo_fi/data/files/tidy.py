@@ -4,6 +4,8 @@ A tidy Dataset holds lazy float fields with NaN for missing, over (runs, time, s
 each period stamped at its start. Cells have `lat`, `lon` and, where the file tells their size, `cell_area`.
 """
 
+import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,13 +14,16 @@ import xarray as xr
 
 from pangeo_fi.data.cf import levels, provenance, times
 from pangeo_fi.data.cf.levels import Level
+from pangeo_fi.data.cf.packing import Missing
 from pangeo_fi.data.cf.time_axis import Stamps, read_time, time_name
-from pangeo_fi.data.cf.values import lazy_field, now, unpacked_now
+from pangeo_fi.data.cf.values import lazy_field, read_coordinate, read_now
+from pangeo_fi.data.grid import areas, horizontal, matching
 from pangeo_fi.data.grid import axes as grid
-from pangeo_fi.data.grid import horizontal, matching
 from pangeo_fi.errors import InputError, unknown
 
 Levels = Level | Sequence[Level] | Mapping[str, Level | Sequence[Level]] | None
+
+# Attributes that point to other variables of the file, which a tidy field has left behind.
 _STALE = {
     "coordinates",
     "cell_measures",
@@ -40,37 +45,35 @@ def tidy_fields(
     p0: float | None = None,
     time_units: str | None = None,
     stamps: Stamps = None,
+    *,
+    missing: Missing = None,
 ) -> list[xr.DataArray]:
     """The fields of `ds`, decoded or not, which was opened from `source`. The keywords are those of `open_fields`.
 
     Times are left in the file's order, and there may be none in `period`: `combine.join` settles both.
     """
-    names = grid.field_names(ds) if variables is None else list(variables)
-    declared, where = set(map(str, ds.coords)), source or "the data given"
-    for name in names:
-        if name not in ds.variables or ds.variables[name].dtype.kind not in "iuf":
-            raise InputError(f"{where}: {unknown('variable', name, grid.field_names(ds))}")
-    clocks = {name: time_name(ds.variables, ds.variables[name].dims) for name in names}
-    if variables is None and any(clock and ds.variables[clock].ndim for clock in clocks.values()):
-        clocks = {name: clock for name, clock in clocks.items() if clock and ds.variables[clock].ndim}
+    where = source or "the data given"
     fields = []
-    for clock in dict.fromkeys(clocks.values()):
-        stored, time, note = dict(ds.variables), None, {}
-        if clock is not None:
-            time, whole = read_time(ds, clock, where, time_units, stamps)
+    for time_variable, names in _by_time_variable(ds, variables, where).items():
+        stored = dict(ds.variables)
+        time = None
+        attrs = {}
+        if time_variable is not None:
+            time, is_period = read_time(ds, time_variable, where, time_units, stamps)
             wanted = times.within(time, period)
-            note = {} if wanted.any() else {"outside": times.span(time)}  # for the error, if no other piece is inside
-            stored, time = _records(stored, clock, np.flatnonzero(whole)[wanted]), time[wanted]
-        grids: dict[Any, Any] = {}
-        for name in (name for name in clocks if clocks[name] == clock):
+            if not wanted.any():
+                attrs["outside"] = times.span(time)  # for the error, if no other file has times in the period
+            stored = _select_records(stored, time_variable, np.flatnonzero(is_period)[wanted])
+            time = time[wanted]
+        contents = _FileContents(stored, set(ds.coords), where, p0, missing)
+        for name in names:
             if "time" in stored[name].dims and time is None:
                 raise InputError(f"{name!r} in {where} has a time dimension but no dates. Add a time coordinate.")
-            for new_name, field in _at_levels(stored, name, declared, level, p0, where).items():
-                own = provenance.record(source, fingerprint, new_name) if source else {}
-                key = (stored[name].dims, stored[name].attrs.get("coordinates"))
-                if key not in grids:
-                    grids[key] = _coordinates(stored, name, declared)
-                fields.append(_labelled(field, new_name, time, *grids[key]).assign_attrs(own | note))
+            for new_name, field in contents.at_levels(name, level).items():
+                labelled = _labelled(_one_version(field, stored), new_name, time, *contents.coordinates(name))
+                if source:
+                    attrs |= provenance.record(source, fingerprint, new_name)
+                fields.append(labelled.assign_attrs(attrs))
     return fields
 
 
@@ -79,116 +82,198 @@ def with_area(fields: Sequence[xr.DataArray], area: xr.DataArray | xr.Dataset) -
     ds = area.to_dataset(name=area.name or "cell_area") if isinstance(area, xr.DataArray) else area
     names = [str(name) for name in ds.data_vars if grid.is_area(name, ds.variables[name]) or len(ds.data_vars) == 1]
     result = list(fields)
-    for measure in tidy_fields(ds, "", variables=names):
-        measure = measure.copy(data=np.nan_to_num(unpacked_now(measure.variable)))
+    for measure in tidy_fields(ds, "", variables=names, missing=[]):
+        measure = measure.copy(data=np.nan_to_num(read_coordinate(measure.variable)))
         for index, field in enumerate(result):
-            if grid.space_dims(field) and (matched := matching.on_grid_of(measure, field)) is not None:
-                values = matched.isel(dict.fromkeys(set(matched.dims) - set(grid.space_dims(field)), 0)).variable
-                result[index] = field.assign_coords(
-                    cell_area=(values.dims, values.data, {"standard_name": "cell_area"})
-                )
+            space = grid.space_dims(field)
+            matched = matching.on_grid_of(measure, field) if space else None
+            if matched is not None:
+                one_map = matched.isel({dim: 0 for dim in matched.dims if dim not in space})
+                cell_area = xr.Variable(one_map.dims, one_map.data, horizontal.ATTRS["cell_area"])
+                result[index] = field.assign_coords(cell_area=cell_area)
     return result
 
 
-def _records(stored: dict[Any, xr.Variable], clock: str, keep: np.ndarray) -> dict[Any, xr.Variable]:
+def _by_time_variable(ds: xr.Dataset, wanted: Sequence[str] | None, where: str) -> dict[str | None, list[str]]:
+    """The names of the fields to open, by the variable that holds their times. By default, all that vary in time."""
+    groups: dict[str | None, list[str]] = {}
+    for name in grid.field_names(ds) if wanted is None else wanted:
+        if name not in ds.variables or ds.variables[name].dtype.kind not in "iuf":
+            raise InputError(f"{where}: {unknown('variable', name, grid.field_names(ds))}")
+        groups.setdefault(time_name(ds.variables, ds.variables[name].dims), []).append(name)
+    lengths = {time: ds.variables[time].size for time in groups if time and ds.variables[time].ndim}
+    if wanted is not None or not lengths:
+        return groups
+    # Beside monthly values a file may hold their annual means, which cannot share the same time axis.
+    longest = max(lengths.values())
+    coarser = [time for time, length in lengths.items() if 3 * length < longest]
+    if left_out := ", ".join(name for time in coarser for name in groups[time]):
+        warnings.warn(f"Left out of {where}, for fewer times: {left_out}. `variables` can name them.", stacklevel=2)
+    return {time: groups[time] for time in lengths if time not in coarser}
+
+
+def as_slice(positions: np.ndarray) -> slice | np.ndarray:
+    """Ascending positions as a slice if they have no gaps, since that costs dask and the file libraries less."""
+    if not positions.size:
+        return slice(0)
+    if (np.diff(positions) == 1).all():
+        return slice(int(positions[0]), int(positions[-1]) + 1)
+    return positions
+
+
+def _select_records(stored: dict[Any, xr.Variable], time_variable: str, keep: np.ndarray) -> dict[Any, xr.Variable]:
     """The variables with their time dimension named `time`, and cut to the records in `keep`."""
-    if not stored[clock].ndim:
+    if not stored[time_variable].ndim:
         return stored
-    (dim,) = stored[clock].dims
-    if dim == "time" and keep.size == stored[clock].size:
+    (time_dim,) = stored[time_variable].dims
+    if time_dim == "time" and keep.size == stored[time_variable].size:
         return stored
-    in_one_piece = keep.size == 0 or keep[-1] - keep[0] == keep.size - 1
-    cut = (slice(keep[0], keep[-1] + 1) if keep.size else slice(0)) if in_one_piece else keep
-    result = {name: variable for name, variable in stored.items() if name != "time" and dim not in variable.dims}
+    selected = {}
     for name, variable in stored.items():
-        if dim in variable.dims and name != clock:
-            result[name] = variable = variable.to_base_variable().isel({dim: cut})
-            variable.dims = tuple("time" if own == dim else own for own in variable.dims)
-    return result
+        if name in (time_variable, "time") or (time_dim != "time" and "time" in variable.dims):
+            continue
+        if time_dim in variable.dims:
+            variable = variable.to_base_variable().isel({time_dim: as_slice(keep)})
+            variable.dims = tuple("time" if dim == time_dim else dim for dim in variable.dims)
+            if stored_chunks := variable.encoding.get("preferred_chunks"):
+                renamed_chunks = stored_chunks | {"time": stored_chunks.get(time_dim, 1)}
+                variable.encoding = variable.encoding | {"preferred_chunks": renamed_chunks}
+        selected[name] = variable
+    return selected
 
 
-def _at_levels(
-    stored: dict[Any, xr.Variable], name: str, declared: set[str], level: Levels, p0: float | None, source: str
-) -> dict[str, xr.Variable]:
-    """The lazy field at the level asked for. Several levels make several variables, named as in T050."""
-    variable, what = stored[name], f"{name!r} in {source}"
-    wanted = level.get(name) if isinstance(level, Mapping) else level
-    if isinstance(wanted, Sequence) and not isinstance(wanted, str):
+@dataclasses.dataclass
+class _FileContents:
+    """The variables of one file over the chosen times, and how to read them."""
+
+    variables: dict[Any, xr.Variable]
+    coordinate_names: set[Any]
+    source: str
+    p0: float | None
+    missing: Missing
+    grids: dict[Any, Any] = dataclasses.field(default_factory=dict)
+    """The results of `coordinates`, which most fields of a file share."""
+
+    def lazy(self, name: str, selection: Mapping[str, Any]) -> xr.Variable:
+        variable = self.variables[name]
+        selected = variable.isel(selection, missing_dims="ignore") if selection else variable
+        return lazy_field(selected, name, self.source, self.missing)
+
+    def at_levels(self, name: str, level: Levels) -> dict[str, xr.Variable]:
+        """The lazy field at the level asked for. Several levels make several variables, named as in T050."""
+        wanted = level.get(name) if isinstance(level, Mapping) else level
+        if isinstance(wanted, str) or not isinstance(wanted, Sequence):
+            return {name: self.at_level(name, wanted)}
         if not wanted:
             raise InputError("The list of levels is empty.")
-        found = [_at_levels(stored, name, declared, one, p0, source)[name] for one in wanted]
-        if not any(grid.is_vertical(dim, stored.get(dim)) for dim in variable.dims):
-            return {name: found[0]}
-        return {f"{name}{field.attrs['level'].split()[0]:0>3}": field for field in found}
+        fields = [self.at_level(name, one) for one in wanted]
+        if self.vertical_coordinate(name) not in self.variables[name].dims:
+            return {name: fields[0]}
+        return {f"{name}{field.attrs['level'].split()[0]:0>3}": field for field in fields}
 
-    def lazy(name: str) -> xr.Variable:
-        return lazy_field(stored[name], name, source)
+    def at_level(self, name: str, level: Level | None) -> xr.Variable:
+        """The lazy field at one level, or with all its levels if none is asked for."""
+        dim = self.vertical_coordinate(name)
+        several = self.variables[name].sizes.get(dim, 1) > 1
+        if dim is None or (several and level is None):
+            return self.lazy(name, {})
+        what = f"{name!r} in {self.source}"
+        if several and level is not None and levels.hybrid_terms(self.variables, dim):
+            return levels.from_hybrid(self.variables, self.lazy, name, dim, level, self.p0, what)
 
-    named = str(variable.attrs.get("coordinates") or variable.encoding.get("coordinates", "")).split()
-    scalars = [
-        n for n in named or sorted(declared) if n in stored and not stored[n].ndim and grid.is_vertical(n, stored[n])
-    ]
-    vertical = [str(dim) for dim in variable.dims if grid.is_vertical(dim, stored.get(dim))]
-    if not (vertical or scalars):
-        return {name: lazy(name)}
-    dim = (vertical or scalars)[0]
-    coord, single = stored.get(dim), variable.sizes.get(dim, 1) == 1
-    if wanted is not None and not single and levels.hybrid_terms(stored, dim):
-        field = levels.from_hybrid(stored, lazy, name, dim, wanted, p0, what)
-        field.attrs["level"] = f"{levels.pascals(wanted) / 100:.5g} hPa"
-        return {name: field}
-    if wanted is None and not single:
-        return {name: lazy(name)}
-    must_match = wanted is not None and (not single or (coord is not None and levels.is_pressure(dim, coord)))
-    at = {dim: levels.find_level(dim, coord, wanted, what) if wanted is not None and must_match else 0}
-    field = lazy_field(variable.isel(at, missing_dims="ignore"), name, source)
-    if coord is not None:
-        key = "level" if must_match or levels.is_pressure(dim, coord) else dim  # such as height = "2 m"
-        field.attrs[key] = levels.level_label(dim, coord.to_base_variable().isel(at, missing_dims="ignore"))
-    return {name: field}
+        # A field's only level must be the one asked for if it is a pressure. A height such as 2 m need not.
+        coord = self.variables.get(dim)
+        is_level = several or (coord is not None and levels.is_pressure(dim, coord))
+        selection = {dim: levels.find_level(dim, coord, level, what) if is_level and level is not None else 0}
+        field = self.lazy(name, selection)
+        if coord is not None:
+            chosen = coord.to_base_variable().isel(selection, missing_dims="ignore")
+            field.attrs["level" if is_level else dim] = levels.level_label(dim, chosen)
+        return field
+
+    def vertical_coordinate(self, name: str) -> str | None:
+        """The name of a field's vertical dimension or, if it has none, of its scalar level."""
+        field = self.variables[name]
+        named = grid.named_coordinates(field) or sorted(map(str, self.coordinate_names))
+        scalars = [other for other in named if other in self.variables and not self.variables[other].ndim]
+        for candidate in (*field.dims, *scalars):
+            if grid.is_vertical(candidate, self.variables.get(candidate)):
+                return str(candidate)
+        return None
+
+    def coordinates(self, name: str) -> tuple[dict[Any, xr.Variable], dict[Any, str]]:
+        """The coordinates of a field other than time, and the new names of its dimensions."""
+        field = self.variables[name]
+        key = (field.dims, *(str(field.attrs.get(key)) for key in ("coordinates", "cell_measures", "grid_mapping")))
+        if key not in self.grids:
+            self.grids[key] = self.find_coordinates(name)
+        return self.grids[key]
+
+    def find_coordinates(self, name: str) -> tuple[dict[Any, xr.Variable], dict[Any, str]]:
+        field = self.variables[name]
+        # A field is no coordinate of itself, as when a file of cell areas is opened.
+        others = {other: variable for other, variable in self.variables.items() if other != name or variable.ndim == 1}
+        coords, replaced, new_dims = horizontal.cells_of(field, others)
+        wanted = {*field.dims, *self.coordinate_names, *grid.named_coordinates(field)} - replaced - {name}
+        for other, variable in self.variables.items():
+            new_name = new_dims.get(other, other)
+            fits = variable.ndim and set(variable.dims) <= set(field.dims) - {"time"}
+            if other in wanted and fits and new_name not in coords and (labels := _labels(variable)) is not None:
+                coords[new_name] = labels
+        for coord in coords.values():
+            coord.dims = tuple(new_dims.get(dim, dim) for dim in coord.dims)
+        return coords, new_dims
 
 
-def _coordinates(
-    stored: dict[Any, xr.Variable], name: str, declared: set[Any]
-) -> tuple[dict[Any, xr.Variable], dict[str, str]]:
-    """The coordinates of a field other than time, and the new names of its dimensions."""
-    field = stored[name]
-    coords, replaced = horizontal.positions({n: v for n, v in stored.items() if n != name or v.ndim == 1}, field)
-    renamed = horizontal.regular_dims(coords)
-    named = {*field.dims, *declared, *str(field.attrs.get("coordinates", "")).split()} - replaced - {*renamed, name}
-    for other, variable in stored.items():
-        if other in named and variable.ndim and set(variable.dims) <= set(field.dims) - {"time"}:
-            attrs = {k: v for k, v in variable.attrs.items() if k not in _STALE and k != "_FillValue"}
-            values = now(variable)
-            if values.dtype.kind == "O" and isinstance(values.flat[0], tuple):  # the index of stacked dimensions
-                continue
-            values = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
-            coords[other] = xr.Variable(
-                variable.dims, np.array(values.tolist()) if values.dtype.kind in "OT" else values, attrs
-            )
-    # A native dimension cannot keep the name of a coordinate that spans more than it.
-    renamed |= {
-        dim: new for dim, new in (("lat", "j"), ("lon", "i")) if not renamed and dim in coords and dim in field.dims
-    }
-    for coord in coords.values():
-        coord.dims = tuple(renamed.get(str(dim), dim) for dim in coord.dims)
-    return coords, renamed
+def _labels(variable: xr.Variable) -> xr.Variable | None:
+    """A coordinate in memory, with text as plain strings. None for the index of stacked dimensions."""
+    values = read_now(variable)
+    if values.dtype.kind == "O" and isinstance(values.flat[0], tuple):
+        return None
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, errors="replace")
+    elif values.dtype.kind in "OT":
+        values = np.array(values.tolist())
+    attrs = {key: value for key, value in variable.attrs.items() if key not in _STALE and key != "_FillValue"}
+    return xr.Variable(variable.dims, values, attrs)
+
+
+def _one_version(field: xr.Variable, stored: Mapping[Any, xr.Variable]) -> xr.Variable:
+    """ERA5's final (1) and preliminary (5) data, which lie along `expver`, as one series. The final come first."""
+    if "expver" not in field.dims:
+        return field
+    order = np.argsort(read_now(stored["expver"])) if "expver" in stored else range(field.sizes["expver"])
+    merged, *later = (field.isel(expver=int(position)) for position in order)
+    for version in later:
+        merged = merged.copy(data=merged.fillna(version).data)
+    return merged
 
 
 def _labelled(
-    field: xr.Variable, name: str, time: np.ndarray | None, coords: dict[Any, xr.Variable], renamed: dict[str, str]
+    field: xr.Variable, name: str, time: np.ndarray | None, coords: dict[Any, xr.Variable], new_dims: dict[Any, str]
 ) -> xr.DataArray:
-    attrs = {key: value for key, value in field.attrs.items() if key not in _STALE}
-    dims, data = [renamed.get(str(dim), dim) for dim in field.dims], field.data
+    """The field with its coordinates, over (runs, time, space)."""
+    dims = [new_dims.get(dim, dim) for dim in field.dims]
+    data = field.data
     coords = {name: coord for name, coord in coords.items() if set(coord.dims) <= set(dims)}
     if time is not None:
         coords = {"time": xr.Variable("time", time, {"standard_name": "time"}), **coords}
-        if "time" not in dims:
-            dims, data = ["time", *dims], data[None][: time.size]
+        if "time" not in dims:  # one time, which the period may have left out
+            dims = ["time", *dims]
+            data = data[None][: time.size]
+    attrs = {key: value for key, value in field.attrs.items() if key not in _STALE}
     da = xr.DataArray(data, coords, dims, name, attrs)
+
     space = sorted(grid.space_dims(da), key=lambda dim: dim == "lon")
-    order = [*(dim for dim in dims if dim != "time" and dim not in space), *(["time"] * (time is not None)), *space]
-    da = da if order == dims else da.transpose(*order)
+    runs = [dim for dim in dims if dim != "time" and dim not in space]
+    order = [*runs, *space] if time is None else [*runs, "time", *space]
+    return _plain_axes(da if order == dims else da.transpose(*order))
+
+
+def _plain_axes(da: xr.DataArray) -> xr.DataArray:
+    """On a latitude-longitude grid: latitude ascending, and each longitude once."""
     if "lat" in da.indexes and not (lat := da.indexes["lat"]).is_monotonic_increasing:
         da = da.isel(lat=slice(None, None, -1) if lat.is_monotonic_decreasing else lat.argsort())
+    if "lon" in da.indexes and (repeated := areas.repeated_columns(da.indexes["lon"].values)).any():
+        da = da.isel(lon=as_slice(np.flatnonzero(~repeated)))
     return da

@@ -1,15 +1,17 @@
-"""Giving a field's cells the names `lat`, `lon` and `cell_area`."""
+"""Finding where a field's cells are and how large, and giving these the names `lat`, `lon` and `cell_area`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.data.cf.values import lazy_field, unpacked_now
+from pangeo_fi.data.cf.values import lazy_field, read_coordinate
 from pangeo_fi.data.grid import areas
 from pangeo_fi.data.grid import axes as grid
+
+Variables = Mapping[Any, xr.Variable]
 
 ATTRS = {
     "lat": {"standard_name": "latitude", "units": "degrees_north"},
@@ -17,80 +19,199 @@ ATTRS = {
     "cell_area": {"standard_name": "cell_area"},
 }
 
+# What a dimension that is called `lat` or `lon` becomes if it is rotated, projected, or only counts cells.
+_OTHER_NAMES = {"latitude": ("rlat", "y", "j"), "longitude": ("rlon", "x", "i")}
 
-def positions(variables: Mapping[Any, xr.Variable], field: xr.Variable) -> tuple[dict[str, xr.Variable], set[str]]:
-    """The field's `lat`, `lon` and `cell_area`, over its native dimensions, and the variables they replace."""
-    named = str(field.attrs.get("coordinates") or field.encoding.get("coordinates", "")).split()
-    inside = {name: v for name, v in variables.items() if set(v.dims) - {"time"} and set(v.dims) <= set(field.dims)}
-    coords, bounds, used = {}, {}, set()
-    for short, axis in (("lat", "latitude"), ("lon", "longitude")):
-        found = [name for name, v in inside.items() if v.dtype.kind in "iuf" and grid.is_axis(name, v, axis)]
-        if not found:
+
+class Cells(NamedTuple):
+    """The horizontal coordinates of a field."""
+
+    coords: dict[Any, xr.Variable]
+    """Those of `lat`, `lon` and `cell_area` that are known, over the file's own dimensions."""
+    replaced: set[Any]
+    """The file's variables that these stand for."""
+    new_dims: dict[Any, str]
+    """The dimensions that take another name."""
+
+
+class _Position(NamedTuple):
+    """The latitudes or the longitudes of the cells."""
+
+    centres: xr.Variable
+    bounds: xr.Variable | None
+    """As stored and not yet read, with the corners along the last dimension."""
+    degrees_per_unit: float
+
+    def read_bounds(self) -> np.ndarray:
+        assert self.bounds is not None
+        return read_coordinate(self.bounds) * self.degrees_per_unit
+
+
+def cells_of(field: xr.Variable, variables: Variables) -> Cells:
+    """The positions and areas of a field's cells, from the other `variables` of its file."""
+    on_cells = {
+        name: variable
+        for name, variable in variables.items()
+        if variable.dtype.kind in "iuf" and set(variable.dims) - {"time"} and set(variable.dims) <= set(field.dims)
+    }
+    found, replaced = _positions(field, on_cells, variables)
+    if found.keys() == {"lat", "lon"} and grid.are_distances(found["lat"].centres.values, found["lon"].centres.values):
+        found, replaced = {}, set()
+    coords = {name: position.centres for name, position in found.items()}
+    if not coords:
+        coords = _from_rotated_pole(field, on_cells, variables)
+
+    area, area_names = _given_area(field, on_cells, coords)
+    if area is None:
+        area = _area_from_bounds(found.get("lat"), found.get("lon"))
+    if area is not None:
+        coords["cell_area"] = area
+    return Cells(coords, replaced | area_names, _new_dims(field, on_cells, coords, replaced))
+
+
+def _positions(field: xr.Variable, on_cells: Variables, variables: Variables) -> tuple[dict[str, _Position], set[Any]]:
+    named = grid.named_coordinates(field)
+    found, replaced = {}, set()
+    for short_name, axis in zip(("lat", "lon"), grid.AXES, strict=True):
+        candidates = [name for name, variable in on_cells.items() if grid.is_axis(name, variable, axis)]
+        if not candidates:
             continue
-        used.update(found)
-        stored = inside[min(found, key=lambda name: (name not in field.dims, name not in named))]
-        stored = stored.isel(time=0, missing_dims="ignore")
-        scale = 180 / np.pi if str(stored.attrs.get("units")).startswith("rad") else 1
-        values = unpacked_now(stored) * scale
+        replaced.update(candidates)
+        best = max(candidates, key=lambda name: (name in field.dims, name in named))
+        stored = on_cells[best].isel(time=0, missing_dims="ignore")  # WRF repeats its positions at every time
+        degrees_per_unit = 180 / np.pi if str(stored.attrs.get("units")).startswith("rad") else 1
+        values = read_coordinate(stored) * degrees_per_unit
         if values.size > 1 and (values == values.flat[0]).all():  # left over from a zonal mean
             continue
-        coords[short] = xr.Variable(stored.dims, values, ATTRS[short])
-        corners = variables.get(stored.attrs.get("bounds") or stored.encoding.get("bounds"))
-        if corners is not None and set(stored.dims) < set(corners.dims):
-            corners = corners.isel(time=0, missing_dims="ignore").transpose(*stored.dims, ...)
-            bounds[short] = (corners, scale) if corners.ndim == stored.ndim + 1 else None
-    dims = tuple(dict.fromkeys(dim for coord in coords.values() for dim in coord.dims)) or field.dims[-1:]
-    measure = str(field.attrs.get("cell_measures", "")).partition("area:")[2].split()[:1]
-    given = [
-        name for name, v in inside.items() if (grid.is_area(name, v) or name in measure) and set(dims) <= set(v.dims)
+        centres = xr.Variable(stored.dims, values, ATTRS[short_name])
+        found[short_name] = _Position(centres, _bounds_of(stored, variables), degrees_per_unit)
+    return found, replaced
+
+
+def _bounds_of(centres: xr.Variable, variables: Variables) -> xr.Variable | None:
+    bounds = variables.get(centres.attrs.get("bounds") or centres.encoding.get("bounds"))
+    if bounds is None or not set(centres.dims) < set(bounds.dims):
+        return None
+    bounds = bounds.isel(time=0, missing_dims="ignore").transpose(*centres.dims, ...)
+    return bounds if bounds.ndim == centres.ndim + 1 else None
+
+
+def _from_rotated_pole(field: xr.Variable, on_cells: Variables, variables: Variables) -> dict[Any, xr.Variable]:
+    """True positions and areas for a rotated grid that gives only its own axes and its pole; otherwise nothing."""
+    mapping = variables.get(field.attrs.get("grid_mapping") or field.encoding.get("grid_mapping"))
+    pole = {} if mapping is None else mapping.attrs
+    axes = [
+        variable
+        for axis in grid.AXES
+        for name, variable in on_cells.items()
+        if variable.dims == (name,) and grid.is_rotated(name, variable, axis)
     ]
-    values = None
-    if given:
-        name = min(given, key=lambda name: name not in measure)
-        area = inside[name].isel({dim: 0 for dim in inside[name].dims if dim not in dims}).transpose(*dims)
-        values = np.nan_to_num(unpacked_now(area))
-        if name not in measure and not name.startswith("cell_area") and _left_over(values, coords):
-            values = None
-    if (values := _area_from_bounds(coords, bounds) if values is None else values) is not None:
-        coords["cell_area"] = xr.Variable(dims, values, ATTRS["cell_area"])
-    return coords, used | set(given)
+    if len(axes) != 2 or "grid_north_pole_latitude" not in pole or float(pole.get("north_pole_grid_longitude", 0)):
+        return {}
+    rows, columns = (read_coordinate(axis) for axis in axes)
+    pole_position = (float(pole[f"grid_north_pole_{axis}"]) for axis in grid.AXES)
+    lat, lon = areas.unrotated(*np.meshgrid(rows, columns, indexing="ij"), *pole_position)
+    values = {"lat": lat, "lon": lon, "cell_area": np.outer(areas.lat_weights(rows), areas.lon_weights(columns))}
+    return {name: xr.Variable(axes[0].dims + axes[1].dims, values[name], ATTRS[name]) for name in values}
 
 
-def _left_over(area: np.ndarray, coords: Mapping[str, xr.Variable]) -> bool:
+def _given_area(field: xr.Variable, on_cells: Variables, coords: Variables) -> tuple[xr.Variable | None, set[Any]]:
+    """The areas that the file gives, if they are sound, and the names of all its variables of areas."""
+    cell_measures = str(field.attrs.get("cell_measures") or field.encoding.get("cell_measures"))
+    declared = cell_measures.partition("area:")[2].split()[:1]
+    dims = tuple(dict.fromkeys(dim for coord in coords.values() for dim in coord.dims))
+    names = [
+        name
+        for name, variable in on_cells.items()
+        if (grid.is_area(name, variable) or name in declared) and set(dims) <= set(variable.dims)
+    ]
+    if not names:
+        return None, set()
+    name = max(names, key=lambda name: name in declared)
+    stored = on_cells[name]
+    if not dims:  # with no positions, the areas themselves show which dimensions are space
+        dims = tuple(d for d in stored.dims if d not in grid.NOT_SPACE and not grid.is_vertical(d, on_cells.get(d)))
+    stored = stored.isel({dim: 0 for dim in stored.dims if dim not in dims}).transpose(*dims)
+    values = np.nan_to_num(read_coordinate(stored))
+    is_trusted = name in declared or name.startswith("cell_area")
+    if not dims or (not is_trusted and _is_left_over(values, coords)):
+        return None, set(names)
+    return xr.Variable(dims, values, ATTRS["cell_area"]), set(names)
+
+
+def _is_left_over(area: np.ndarray, coords: Variables) -> bool:
     """Whether these are the areas of an earlier grid, interpolated along with the fields when they were regridded."""
-    if len(regular_dims(coords)) < 2 or not area.any():
-        return not area.any()
+    if not area.any():
+        return True
+    if len(_regular_dims(coords)) < 2:
+        return False
     expected = np.outer(areas.lat_weights(coords["lat"].values), areas.lon_weights(coords["lon"].values))
     ratio = area[area > 0] / expected[area > 0].clip(1e-12)
-    return np.mean(np.abs(ratio / np.median(ratio) - 1) < 0.05) < 0.6
+    fits = np.abs(ratio / np.median(ratio) - 1) < 0.05
+    return fits.mean() < 0.6
 
 
-def _area_from_bounds(coords: Mapping[str, xr.Variable], bounds: Mapping[str, Any]) -> Any:
-    if not bounds.get("lat"):
+def _area_from_bounds(lat: _Position | None, lon: _Position | None) -> xr.Variable | None:
+    if lat is None or lat.bounds is None:
         return None
-    lat, lon = coords["lat"], coords.get("lon")
-    if lon is not None and lat.dims == lon.dims:
-        if not bounds.get("lon") or bounds["lat"][0].shape[-1] < 3:
+    if lon is not None and lat.centres.dims == lon.centres.dims:
+        return _area_from_corners(lat, lon)
+    if lat.centres.ndim > 1 or (lon is not None and lon.centres.ndim > 1):
+        return None
+    rows = areas.band_areas(lat.read_bounds())
+    if not (rows > 0).all():
+        return None
+    if lon is None:
+        return xr.Variable(lat.centres.dims, rows, ATTRS["cell_area"])
+    # Where the seam's column comes twice, each copy may have been given half of its width.
+    if lon.bounds is None or areas.repeated_columns(lon.centres.values).any():
+        columns = areas.lon_weights(lon.centres.values)
+    else:
+        degrees = np.abs(np.diff(lon.read_bounds())[:, 0])
+        across_seam = (degrees > 180) & (degrees < 360)
+        columns = np.deg2rad(np.where(across_seam, 360 - degrees, degrees))
+        if not (columns > 0).all():
             return None
-        # Lazy, since of a run's many files only the first is asked for its areas.
-        corners = [lazy_field(bounds[name][0], name, "the grid").data * bounds[name][1] for name in ("lat", "lon")]
-        return dask.array.apply_gufunc(
-            areas.polygon_areas, "(n),(n)->()", *corners, output_dtypes=float, allow_rechunk=True
-        )
-    if lat.ndim > 1 or (lon is not None and lon.ndim > 1):
-        return None
-    values = areas.band_areas(unpacked_now(bounds["lat"][0]) * bounds["lat"][1])
-    if lon is not None and bounds.get("lon"):
-        widths = np.abs(np.diff(unpacked_now(bounds["lon"][0]) * bounds["lon"][1])[:, 0])
-        values = np.outer(values, np.deg2rad(np.where((widths > 180) & (widths < 360), 360 - widths, widths)))
-    elif lon is not None:
-        values = np.outer(values, areas.lon_weights(lon.values))
-    return values if (values > 0).all() else None
+    return xr.Variable(lat.centres.dims + lon.centres.dims, np.outer(rows, columns), ATTRS["cell_area"])
 
 
-def regular_dims(coords: Mapping[str, xr.Variable]) -> dict[str, str]:
-    """The native dimensions that are plain axes of latitude or longitude, with their new names."""
+def _area_from_corners(lat: _Position, lon: _Position) -> xr.Variable | None:
+    """Lazy, since of a run's many files only the first is asked for its areas."""
+    corners = []
+    for position in (lat, lon):
+        if position.bounds is None or position.bounds.shape[-1] < 3:
+            return None
+        stored = lazy_field(position.bounds, "the cells' corners", "the grid", missing=[-999, -9999, 1e20])
+        corners.append(stored.data * position.degrees_per_unit)
+    values = dask.array.apply_gufunc(
+        areas.polygon_areas, "(n),(n)->()", *corners, output_dtypes=float, allow_rechunk=True
+    )
+    return xr.Variable(lat.centres.dims, values, ATTRS["cell_area"])
+
+
+def _regular_dims(coords: Variables) -> dict[Any, str]:
+    """The dimensions that are plain axes of latitude or longitude, with their new names."""
     axes = {name: coord for name, coord in coords.items() if name != "cell_area"}
-    dims = {str(coord.dims[0]): name for name, coord in axes.items()}
-    plain = all(coord.ndim == 1 and np.unique(coord.values).size == coord.size for coord in axes.values())
-    return dims if plain and len(dims) == len(axes) and "region" not in dims else {}
+    dims = {coord.dims[0]: name for name, coord in axes.items()}
+    if len(dims) < len(axes) or "region" in dims or any(coord.ndim > 1 for coord in axes.values()):
+        return {}
+    # Positions that repeat along a lone axis are those of stations. Repeated longitudes of a grid are its halo.
+    distinct = axes.get("lat", axes.get("lon"))
+    return dims if distinct is not None and np.unique(distinct.values).size == distinct.size else {}
+
+
+def _new_dims(field: xr.Variable, on_cells: Variables, coords: Variables, replaced: set[Any]) -> dict[Any, str]:
+    """Plain axes become `lat` and `lon`. Other dimensions give up such names, which would mislead."""
+    if regular := _regular_dims(coords):
+        return regular
+    new_dims = {}
+    for axis, (rotated, projected, counted) in _OTHER_NAMES.items():
+        for dim in field.dims:
+            if not grid.POSITION_NAMES[axis].fullmatch(str(dim)):
+                continue
+            coord = on_cells.get(dim)
+            if coord is not None and coord.ndim == 1 and dim not in replaced:
+                new_dims[dim] = rotated if grid.is_rotated(dim, coord, axis) else projected
+            elif dim in coords:
+                new_dims[dim] = counted
+    return new_dims

@@ -1,22 +1,20 @@
 """Matching the cells of one field to those of another, in any order and with longitudes from −180 or from 0."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from pangeo_fi.data.grid import axes as grid
+from pangeo_fi.data.grid.axes import space_coords
 from pangeo_fi.errors import InputError
 
 TOLERANCE = 0.006
 """Degrees by which two positions may differ and be the same: enough for a grid that was printed to two decimals."""
 
-_AXES = ("latitude", "longitude")
-
 
 def at_cells_of(field: xr.DataArray, other: xr.DataArray, what: str) -> xr.DataArray:
     """`other` at the cells of `field`. It may have more cells, or lack dimensions or positions, as weights may."""
-    if (found := _picked(other, field)) is None:
+    found = _reordered(other, field)
+    if found is None:
         raise InputError(
             f"{what} is not on the grid of {field.name or 'the field'}: {describe_grid(other)} against "
             f"{describe_grid(field)}. Put both on one grid, with `regrid` if need be."
@@ -30,75 +28,89 @@ def on_grid_of(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray | None
     dims = grid.space_dims(reference)
     if {dim: da.sizes[dim] for dim in grid.space_dims(da)} != {dim: reference.sizes[dim] for dim in dims}:
         return None
-    ours, theirs = (space_coords(field) for field in (da, reference))
-    if ours.keys() == theirs.keys() and all(ours[name].equals(theirs[name]) for name in ours if name != "cell_area"):
+    own, wanted = space_coords(da), space_coords(reference)
+    own.pop("cell_area", None)
+    wanted.pop("cell_area", None)
+    if own.keys() == wanted.keys() and all(own[name].equals(wanted[name]) for name in own):
         return da
-    if not (theirs.keys() & {"lat", "lon"} or theirs.keys() & set(dims)) <= ours.keys():
+    identifying = wanted.keys() & {"lat", "lon"} or wanted.keys() & set(dims)
+    if not identifying <= own.keys():
         return None
-    found, coords = _picked(da, reference), {name: coord for name, coord in theirs.items() if name != "cell_area"}
-    return None if found is None else found.assign_coords(coords)
+    found = _reordered(da, reference)
+    return None if found is None else found.assign_coords(wanted)
 
 
-def _picked(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray | None:
-    if _agree(da, reference):
+def _reordered(da: xr.DataArray, reference: xr.DataArray) -> xr.DataArray | None:
+    """The cells of `da` that are those of `reference`, in its order, or None if some are absent."""
+    if _same_cells(da, reference):
         return da
     for dim in set(grid.space_dims(reference)) & set(da.xindexes) & set(reference.xindexes):
         have, want = da[dim].values, reference[dim].values
-        if _is_number(have) != _is_number(want) or not have.size:
+        if _are_numbers(have) != _are_numbers(want) or not have.size:
             return None
-        if not _close(have, want, circular := dim == grid.axis_name(reference, "longitude")):
-            lowest = want - _tolerance(want) if _is_number(want) else want
-            have, lowest = (have % 360, lowest % 360) if circular else (have, lowest)
-            order = np.argsort(have)
-            da = da.isel({dim: order[np.searchsorted(have[order], lowest) % have.size]})
-    return da if _agree(da, reference) else None
+        is_longitude = dim == grid.axis_name(reference, "longitude")
+        if not _close(have, want, is_longitude):
+            da = da.isel({dim: _likely_positions(have, want, is_longitude)})
+    return da if _same_cells(da, reference) else None
 
 
-def _agree(da: xr.DataArray, reference: xr.DataArray) -> bool:
+def _likely_positions(have: np.ndarray, want: np.ndarray, is_longitude: bool) -> np.ndarray:
+    """Where each wanted label is in `have`, if it is there at all."""
+    lowest_match = want - _tolerance(want) if _are_numbers(want) else want
+    if is_longitude:
+        have, lowest_match = have % 360, lowest_match % 360
+    order = np.argsort(have)
+    return order[np.searchsorted(have[order], lowest_match) % have.size]
+
+
+def _same_cells(da: xr.DataArray, reference: xr.DataArray) -> bool:
     """Whether the cells are the same, by their positions or, along dimensions that have none, by their labels."""
-    dims = set(grid.space_dims(reference)) & set(da.dims)
-    if any(da.sizes[dim] != reference.sizes[dim] for dim in dims):
+    unchecked = set(grid.space_dims(reference)) & set(da.dims)
+    if any(da.sizes[dim] != reference.sizes[dim] for dim in unchecked):
         return False
-    for axis in _AXES:
-        have, want = (own.coords.variables.get(grid.axis_name(own, axis)) for own in (da, reference))
-        if have is not None and want is not None:
-            if set(have.dims) != set(want.dims):
-                return False
-            if not _close(have.transpose(*want.dims).values, want.values, axis == "longitude"):
-                return False
-            dims -= {dim for dim in want.dims if not grid.is_region(dim)}
-    labelled = dims & set(da.xindexes) & set(reference.xindexes)
-    return all(_close(da[dim].values, reference[dim].values, False) for dim in labelled)
+    for axis in grid.AXES:
+        have, want = (field.coords.variables.get(grid.axis_name(field, axis)) for field in (da, reference))
+        if have is None or want is None:
+            continue
+        if set(have.dims) != set(want.dims):
+            return False
+        if not _close(have.transpose(*want.dims).values, want.values, axis == "longitude"):
+            return False
+        unchecked -= {dim for dim in want.dims if not grid.is_region(dim)}
+    labelled = unchecked & set(da.xindexes) & set(reference.xindexes)
+    return all(_close(da[dim].values, reference[dim].values, is_longitude=False) for dim in labelled)
 
 
-def _close(have: np.ndarray, want: np.ndarray, circular: bool) -> bool:
+def _close(have: np.ndarray, want: np.ndarray, is_longitude: bool) -> bool:
     if np.array_equal(have, want):
         return True
-    if have.shape != want.shape or not (_is_number(have) and _is_number(want)):
+    if have.shape != want.shape or not (_are_numbers(have) and _are_numbers(want)):
         return False
     apart = have.astype(float) - want
-    return not (np.abs((apart + 180) % 360 - 180 if circular else apart) > _tolerance(want)).any()
+    if is_longitude:
+        apart = (apart + 180) % 360 - 180
+    return not (np.abs(apart) > _tolerance(want)).any()  # a cell with no position matches any
 
 
-def _tolerance(want: np.ndarray) -> float:
-    spacing = np.diff(np.sort(want)).min(initial=1) if want.ndim == 1 and np.unique(want).size == want.size else 1
-    return max(min(TOLERANCE, spacing / 10), 1e-4)
+def _tolerance(positions: np.ndarray) -> float:
+    """`TOLERANCE`, or less on an axis so fine that it would confuse neighbours."""
+    is_axis = positions.ndim == 1 and np.unique(positions).size == positions.size
+    spacing = np.diff(np.sort(positions)).min(initial=1) if is_axis else 1
+    return float(np.clip(spacing / 10, 1e-4, TOLERANCE))
 
 
-def _is_number(values: np.ndarray) -> bool:
+def _are_numbers(values: np.ndarray) -> bool:
     return values.dtype.kind in "iuf"
-
-
-def space_coords(da: xr.DataArray) -> dict[Any, xr.Variable]:
-    dims = set(grid.space_dims(da))
-    return {name: coord for name, coord in da.coords.variables.items() if coord.ndim and set(coord.dims) <= dims}
 
 
 def describe_grid(da: xr.DataArray) -> str:
     """A grid in a few words, for messages."""
     dims = grid.space_dims(da)
     sizes = " × ".join(f"{da.sizes[dim]} {dim}" for dim in dims) or "no cells"
-    placed = [coord for coord in (grid.latitude(da), grid.longitude(da)) if coord is not None]
-    first = [own.values.flat[0] for own in placed or (da[dim] for dim in dims if dim in da.coords) if own.size]
-    listed = ", ".join(f"{value:g}" if isinstance(value, np.number) else str(value) for value in first)
-    return f"{sizes}, starting at {listed}" if first else sizes
+    positions = [coord for coord in (grid.latitude(da), grid.longitude(da)) if coord is not None]
+    labels = positions or [da[dim] for dim in dims if dim in da.coords]
+    first_cell = [coord.values.flat[0] for coord in labels if coord.size]
+    if not first_cell:
+        return sizes
+    listed = ", ".join(f"{value:g}" if isinstance(value, np.number) else str(value) for value in first_cell)
+    return f"{sizes}, starting at {listed}"

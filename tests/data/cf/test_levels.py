@@ -82,3 +82,9 @@ def test_hybrid_levels_by_their_formula_terms(terms):
 def test_a_missing_hybrid_term_is_named(data):
     with pytest.raises(pfi.InputError, match=r"'T' in .*vinth2p.nc.* needs P0.*p0=100000"):
         pfi.open_fields(data / "cam/vinth2p.nc", level=500)
+
+
+def test_pure_pressure_levels_need_no_surface_pressure(data):
+    raw = xr.load_dataset(data / "cam/vinth2p.nc", decode_times=False)
+    with_it, without = (pfi.open_fields(ds, variables="T", level=50, p0=1e5) for ds in (raw, raw.drop_vars("PS")))
+    np.testing.assert_array_equal(without["T"], with_it["T"])

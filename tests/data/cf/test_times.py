@@ -107,7 +107,10 @@ def test_model_output_that_lost_its_bounds_needs_to_be_told():
 @pytest.mark.parametrize(
     ("ds", "message"),
     [
-        (stored([0.5, 1.5], units="months since 1960-01-01"), "'months since 1960-01-01'"),
+        (stored([0.5, 1.5], units="months since the start"), 'time_units="months since YYYY-MM-DD"'),
+        (stored([0, 1], units=""), 'time_units="UNIT since YYYY-MM-DD"'),
+        (stored([2000, 1999], units="years BP"), "'years BP'"),
+        (stored([19910215, 19910230], units="YYYYMMDD"), "Year 1991, month 2, day 30 in .* is not a date"),
         (stored([0.0, 9.96921e36]), "missing or are not dates"),
         (stored([0.0, np.nan]), "missing or are not dates"),
         (stored(np.empty(0)), "holds no times"),
@@ -120,7 +123,7 @@ def test_times_that_cannot_be_read(ds, message):
 
 
 def test_plain_years_can_be_declared():
-    assert times.span(pfi.open_fields(stored([1850, 1851], units=""), time_units="years").time) == "1850 to 1851"
+    assert times.span(pfi.open_fields(stored([850, 851], units=""), time_units="years").time) == "0850 to 0851"
 
 
 @pytest.mark.parametrize("calendar", ["standard", "360_day"])
@@ -135,3 +138,83 @@ def test_a_period_includes_both_ends_whole(calendar):
     ]:
         with pytest.raises(pfi.InputError, match=message):
             times.within(time, period)
+
+
+@pytest.mark.parametrize(
+    ("time", "units", "calendar"),
+    [
+        ([11, 12, 13], "months since 1990-01-01", "standard"),
+        ([371.5, 372.5, 373.5], "months since 1960-01-01", "360"),
+        ([0, 1, 2], "month since 1990-12-16 12:00", "noleap"),
+        ([-1, 0, 1], "months since 1991", "standard"),
+        (np.float32([1691, 1692, 1693]) / 12, "years since 1850-01-01", "standard"),
+        ([199012, 199101, 199102], "YYYYMM", "standard"),
+        ([199012, 199101, 199102], "", "standard"),
+        ([19901230, 19910130, 19910230], "yyyymmdd", "360_day"),
+        ([19901216.5, 19910116.5, 19910215], "day as %Y%m%d.%f", "standard"),
+        ([1990121512, 1991011512, 1991021512], "1", "standard"),
+        ([1990.958, 1991.042, 1991.125], "decimal year", "standard"),
+        ([1990.917, 1991, 1991.083], "", "standard"),
+        (["1990-12", "1991-01", "1991-02"], "", "standard"),
+    ],
+)
+def test_months_written_in_other_ways(time, units, calendar):
+    assert labels(pfi.open_fields(stored(time, None, units, calendar))) == ["1990-12", "1991-01", "1991-02"]
+
+
+@pytest.mark.parametrize("name", ["year", "Years", "yr", "TIME"])
+def test_years_under_other_names(name):
+    assert times.span(pfi.open_fields(xr.Dataset({"x": (name, [1.0, 2])}, {name: [1850, 1851]})).time) == "1850 to 1851"
+
+
+@pytest.mark.parametrize("freq", ["YS", "MS", "D", "6h"])
+def test_bounds_halfway_between_the_stamps_move_nothing(freq):
+    stamps = xr.date_range("1991-01-01", periods=16, freq=freq)
+    days = ((stamps - stamps[0]) / np.timedelta64(1, "D")).values
+    halfway = (days[1:] + days[:-1]) / 2
+    ds = stored(days[1:-1], np.stack([halfway[:-1], halfway[1:]], 1), "days since 1991-01-01", "standard")
+    np.testing.assert_array_equal(pfi.open_fields(ds).time, stamps[1:-1])
+
+
+def test_hourly_means_stamped_at_their_end():
+    ds = pfi.open_fields(stored([1, 2, 3], units="hours since 2000-01-01"), stamps="end")
+    assert labels(ds) == ["2000-01", "2000-01-01 01:00", "2000-01-01 02:00"]
+
+
+@pytest.fixture
+def forecasts():
+    """As cfgrib gives them: each starts on the evening before its month."""
+    starts = xr.date_range("1991-01", periods=3, freq="MS") - np.timedelta64(6, "h")
+    time = ("time", starts, {"standard_name": "forecast_reference_time"})
+    return xr.Dataset({"x": ("time", [1.0, 2, 3])}, {"time": time, "step": np.timedelta64(12 * 3600, "s")})
+
+
+def test_a_forecast_is_for_its_valid_time(forecasts, tmp_path):
+    with_valid_time = forecasts.assign_coords(valid_time=(forecasts.time + forecasts.step).drop_attrs().variable)
+    for number, ds in enumerate([forecasts, with_valid_time, with_valid_time.drop_vars("step")]):
+        ds.to_netcdf(path := tmp_path / f"{number}.nc")
+        assert labels(pfi.open_fields(ds)) == labels(pfi.open_fields(path)) == ["1991-01", "1991-02", "1991-03"]
+
+
+def test_forecasts_with_no_single_time_are_refused(forecasts):
+    steps = forecasts.drop_vars("step").expand_dims(step=np.array([6, 12], "m8[h]").astype("m8[s]"))
+    with pytest.raises(pfi.InputError, match="starts of forecasts"):
+        pfi.open_fields(steps)
+    ends = xr.date_range("1991-02", periods=3, freq="MS")
+    monthly_means = forecasts.assign_coords(valid_time=("time", ends), step=("time", ends - forecasts.indexes["time"]))
+    with pytest.raises(pfi.InputError, match=r'a month or more ahead.*stamps="end"'):
+        pfi.open_fields(monthly_means)
+
+
+@pytest.mark.parametrize(("calendars", "day"), [(("360_day", "standard"), 30), (("standard", "noleap"), 15)])
+def test_a_calendar_that_changes_between_files_of_one_month(calendars, day):
+    files = [stored([0], None, f"days since 1991-{month:02}-{day}", calendars[month > 3]) for month in range(1, 7)]
+    assert labels(pfi.open_fields(files)) == [f"1991-{month:02}" for month in range(1, 7)]
+
+
+def test_a_calendar_that_changes_between_daily_files_keeps_the_dates():
+    files = [
+        stored(np.arange(3), None, "days since 1991-12-29"),
+        stored([0, 1], None, "days since 1992-01-01", "standard"),
+    ]
+    np.testing.assert_array_equal(pfi.open_fields(files).time, xr.date_range("1991-12-29", periods=5))

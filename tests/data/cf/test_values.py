@@ -9,19 +9,99 @@ import pangeo_fi as pfi
 from pangeo_fi.data.cf import values
 from tests.samples import field
 
-FILLS = [9.969209968386869e36, 1e20, float(np.float32(1e20)), 1e15, -1e30, -9999.0, -999.0, np.inf, np.nan, -5.0]
-REAL = [0.0, 1.5, -1000.5, 3e15, 5e22, -2e9]
+pytestmark = pytest.mark.filterwarnings("ignore:Masked in")
+NAN = np.nan
+
+
+def opened(numbers, dtype="f4", encoding=None, missing=None, **attrs):
+    da = field(np.array(numbers, dtype).reshape(-1, 1, 1)).assign_attrs(attrs)
+    da.encoding = encoding or {}
+    return pfi.open_fields(da, missing=missing).v
 
 
 @given(
-    st.lists(st.sampled_from(FILLS + REAL), min_size=4, max_size=4), st.sampled_from(["f4", "f8", ">f4"]), st.booleans()
+    st.sampled_from([9.969209968386869e36, 1e20, -1e30, 1e15, -9.99e8, -9999, -1000, -999, -777, -99.9, 99.99, np.inf]),
+    st.sampled_from(["f4", "f8", ">f4"]),
+    st.tuples(*(st.integers(1, size) for size in (2, 6, 3, 4))),
+    st.sampled_from([0.02, 0.5, 0.9]),
 )
-def test_fill_values_are_missing_and_large_values_are_not(numbers, dtype, chunked):
-    da = field(np.array(numbers, dtype).reshape(2, 2, 1)).assign_attrs(missing_value=-5.0)
+def test_undeclared_markers_are_missing_for_any_chunking(marker, dtype, chunks, share):
+    rng = np.random.default_rng(0)
+    clean = rng.uniform(-2, 30, (2, 6, 3, 4)).astype(dtype)
+    is_missing = rng.random(clean.shape) < share
+    is_missing[:, 2] = True  # a whole map
+    da = field(np.where(is_missing, marker, clean).astype(dtype), runs=["member"])
     before = da.copy()
-    found = pfi.open_fields(da.chunk(time=1) if chunked else da).v
-    np.testing.assert_array_equal(found.values.ravel(), np.array([n if n in REAL else np.nan for n in numbers], dtype))
+    for given_as in (da, da.chunk(dict(zip(da.dims, chunks, strict=True)))):
+        np.testing.assert_array_equal(pfi.open_fields(given_as).v, np.where(is_missing, NAN, clean))
     xr.testing.assert_identical(da, before)
+
+
+@pytest.mark.parametrize("chunks", [{"time": 1}, {"lat": 1, "lon": 1}, {"time": 1, "lat": 1, "lon": 1}])
+def test_a_real_value_that_looks_like_a_marker_is_kept_for_any_chunking(tmp_path, chunks):
+    flux = field(np.array([[-999, 5, 7, 1], [-600, 900, 0, 2]], "f4").reshape(2, 2, 2))
+    flux.chunk(chunks).to_zarr(tmp_path / "flux.zarr", consolidated=False)
+    for given_as in (flux.chunk(chunks), tmp_path / "flux.zarr"):
+        np.testing.assert_array_equal(pfi.open_fields(given_as).v, flux)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "dtype", "attrs", "expected"),
+    [
+        ([1, 2, -999, -9999], "i2", {}, [1, 2, NAN, NAN]),
+        ([0, 2500, -999], "i4", {}, [0, 2500, NAN]),
+        ([250, 300, 99.99], "f8", {}, [250, 300, NAN]),
+        ([-999, -999], "f4", {}, [NAN, NAN]),
+        ([-5, 1, 2], "f4", {"missing_value": -5.0}, [NAN, 1, 2]),
+        ([1, -888, 11], "f4", {"valid_range": [0.0, 10.0]}, [1, NAN, NAN]),
+        ([1, -3, 11], "f4", {"valid_min": 0.0}, [1, NAN, 11]),
+        ([1, 2, -9999], "f4", {"valid_range": [-2e4, 2e4]}, [1, 2, -9999]),
+        ([10, 20, 30], "i2", {"scale_factor": 0.5, "valid_range": np.array([0, 20], "i2")}, [5, 10, NAN]),
+        ([10, 40, 50], "i2", {"scale_factor": 0.5, "valid_range": np.array([0, 20], "f4")}, [5, 20, NAN]),
+        ([1, -56, -2], "i1", {"_Unsigned": "true", "valid_range": np.array([0, -6], "i1")}, [1, 200, NAN]),
+        *(
+            (real, "f8", {}, real)
+            for real in ([0, 0, 0.3], [0, 1000], [0, 1e10], [60, 99.99], [999.9, 1013], [1e15, 1.5e15], [0, 1, -1234.5])
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Some values")
+def test_what_is_missing_stays_so_when_opened_again(numbers, dtype, attrs, expected):
+    found = opened(numbers, dtype, **attrs)
+    np.testing.assert_array_equal(found.values.ravel(), expected)
+    np.testing.assert_array_equal(pfi.open_fields(found.compute()).v.values.ravel(), expected)
+
+
+def test_a_valid_range_in_packed_units_on_values_that_xarray_has_unpacked():
+    found = opened(
+        [280, 300], encoding={"scale_factor": 0.01, "add_offset": 273.15}, valid_range=np.int16([-300, 4500])
+    )
+    assert found.values.ravel().tolist() == [280, 300]
+
+
+def test_a_valid_range_from_other_units_is_an_error_whose_advice_works():
+    with pytest.raises(pfi.InputError, match=r"from 5 to 20, all outside its valid range, 150 to 350.*missing=\[\]"):
+        opened([5, 20], valid_range=[150.0, 350.0]).load()
+    assert opened([5, 20], missing=[], valid_range=[150.0, 350.0]).values.ravel().tolist() == [5, 20]
+
+
+def test_what_is_masked_is_told_and_can_be_chosen():
+    with pytest.warns(UserWarning, match="Masked in 'v', for lying far outside the other values: -1000"):
+        found = opened([1, 2, -1000], _FillValue=-1e30).load()
+    assert found.masked == "-1e+30; magnitudes from 1e30; any marker far outside the other values"
+    np.testing.assert_array_equal(opened([1, 2, -1000], missing=[2]).values.ravel(), [1, NAN, -1000])
+    with pytest.raises(pfi.InputError, match="`missing` lists the numbers"):
+        opened([1, 2], missing="NA")
+
+
+def test_each_chunk_is_read_once_and_only_when_needed(monkeypatch):
+    monkeypatch.setattr(values, "CHUNK_BYTES", 8 * 12)
+    reads = []
+    da = field(np.where(np.arange(48) % 5, 1.5, -999).reshape(12, 2, 2)).chunk(time=1)
+    counted = da.copy(data=da.data.map_blocks(lambda block: reads.append(1) or block, meta=np.empty((0, 0, 0))))
+    found = pfi.open_fields(counted).v
+    assert not reads
+    assert (int(found.isnull().sum()), len(reads)) == (10, 12)
 
 
 @pytest.mark.parametrize(

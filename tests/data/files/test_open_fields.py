@@ -71,7 +71,7 @@ def test_a_run_that_crosses_the_end_of_datetime64():
 
 
 def test_opening_reads_no_field(data, monkeypatch):
-    monkeypatch.setattr(values._Reader, "__getitem__", lambda *_: pytest.fail("a field was read"))
+    monkeypatch.setattr(values._ChunkReader, "__getitem__", lambda *_: pytest.fail("a field was read"))
     assert pfi.open_fields([data / "pcm-ensemble", data / "forcing/tau*"]).TREFHT.chunks
 
 
@@ -249,3 +249,34 @@ def test_sources_survive_and_change_with_the_file(clean, tmp_path):
 def test_units(have, want, expected):
     found = units.convert(xr.DataArray(1.0, attrs={"units": have}), want)
     assert (float(found), found.units) == (pytest.approx(expected), want)
+
+
+def test_era5_s_final_and_preliminary_data_are_one_series(clean):
+    month = xr.DataArray(np.arange(24), dims="time")
+    final, preliminary = clean.where(month < 21), (clean + (month == 20)).where(month >= 20)
+    same(pfi.open_fields(xr.concat([preliminary, final], "expver").assign_coords(expver=[5, 1])), clean)
+
+
+def test_wrf_output(clean, tmp_path):
+    dims = ("Time", "south_north", "west_east")
+    lon, lat = (np.broadcast_to(values, (24, 4, 6)) for values in np.meshgrid(clean.lon, clean.lat))
+    wrf = {
+        "Times": ("Time", np.array(clean.indexes["time"].strftime("%Y-%m-%d_%H:%M:%S"), "S19")),
+        "XTIME": ("Time", np.arange(24.0), {"units": "minutes since simulation start"}),
+        "XLAT": (dims, lat, {"units": "degree_north"}),
+        "XLONG": (dims, lon, {"units": "degree_east"}),
+        "T2": (dims, clean.v.values),
+        "T": (("bottom_top", *dims), np.stack([clean.v, clean.v])),
+    }
+    xr.Dataset(wrf).to_netcdf(tmp_path / "wrfout.nc")
+    ds = pfi.open_fields(tmp_path / "wrfout.nc")
+    assert (list(ds), grid.vertical_dims(ds["T"])) == (["T2", "T"], ("bottom_top",))
+    for found, expected in [(ds.T2, clean.v), (ds.time, clean.time), (ds.lat, lat[0])]:
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_annual_means_in_a_file_of_months_are_opened_only_by_name(clean):
+    ds = clean.assign(mean=("year", [1.0, 2.0])).assign_coords(year=[1990, 1991])
+    with pytest.warns(UserWarning, match="for fewer times: mean"):
+        same(pfi.open_fields(ds), clean)
+    assert times.span(pfi.open_fields(ds, variables="mean").time) == "1990 to 1991"

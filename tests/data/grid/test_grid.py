@@ -93,3 +93,73 @@ def test_cell_areas_in_a_file_of_their_own(data):
     ds = pfi.open_fields(run)
     assert list(ds) == ["rsut", "tas"]
     np.testing.assert_array_equal(ds.cell_area, xr.load_dataset(next(run.rglob("areacella*.nc"))).areacella)
+
+
+def cosine_shares(lat, columns):
+    return shares(np.outer(np.cos(np.deg2rad(lat)), np.ones(columns)))
+
+
+@pytest.mark.parametrize(
+    ("scale", "attrs"), [(1e5, {}), (10, {"units": "km"}), (1, {"standard_name": "projection_y_coordinate"})]
+)
+def test_distances_that_are_called_latitudes_weigh_the_same(scale, attrs):
+    da = field(np.zeros((2, 5, 4)))
+    da = da.assign_coords({name: (name, scale * np.arange(da.sizes[name]), attrs) for name in ("lat", "lon")})
+    opened = pfi.open_fields(da).v
+    assert (opened.dims, grid.space_dims(opened), grid.latitude(opened)) == (("time", "y", "x"), ("y", "x"), None)
+    for given_as in (da, opened):
+        np.testing.assert_array_equal(grid.cell_area(given_as), np.ones((5, 4)))
+
+
+def test_latitudes_that_cannot_be_are_refused():
+    da = field(np.zeros((2, 5, 4))).assign_coords(lat=[0, 45, 90, 135, 180])
+    with pytest.raises(pfi.InputError, match="latitudes of v run from 0 to 180"):
+        grid.cell_area(pfi.open_fields(da).v)
+
+
+@pytest.mark.parametrize("names", [("rlat", "rlon"), ("lat", "lon")])
+@pytest.mark.parametrize("has_pole", [True, False])
+def test_a_rotated_grid_weighs_by_its_own_latitude_and_lies_where_its_pole_says(names, has_pole):
+    rows, columns = [-23.375, 0, 23.375], [-28.375, 0, 28.375]  # with the corner of EURO-CORDEX's 0.11° grid
+    ds = field(np.zeros((2, 3, 3))).assign_attrs(grid_mapping="pole").to_dataset()
+    ds["lat"] = ("lat", rows, {"standard_name": "grid_latitude", "units": "degrees"})
+    ds["lon"] = ("lon", columns, {"standard_name": "grid_longitude", "units": "degrees"})
+    if has_pole:
+        ds["pole"] = ((), 0, {"grid_north_pole_latitude": 39.25, "grid_north_pole_longitude": -162.0})
+    ds = ds.rename(dict(zip(("lat", "lon"), names, strict=True))) if names[0] != "lat" else ds
+    opened = pfi.open_fields(ds).v
+    assert grid.space_dims(opened) == ("rlat", "rlon")
+    for given_as in (ds.v, opened):
+        np.testing.assert_allclose(shares(grid.cell_area(given_as)), cosine_shares(rows, 3))
+    if has_pole:
+        positions = [[float(opened[name][at, at]) for name in ("lat", "lon")] for at in (0, 1)]
+        np.testing.assert_allclose(positions, [[21.99, -10.06], [50.75, 18]], atol=0.01)
+
+
+@pytest.mark.parametrize("dims", [("y", "x"), ("row", "column")])
+def test_given_areas_need_no_positions(dims):
+    area = np.arange(1.0, 13).reshape(3, 4)
+    da = field(np.zeros((2, 5, 3, 4)), runs=["member"]).drop_vars(["lat", "lon"]).rename(lat=dims[0], lon=dims[1])
+    opened = pfi.open_fields(xr.Dataset({"v": da.assign_attrs(cell_measures="area: size"), "size": (dims, area)}))
+    assert (list(opened), grid.run_dims(opened.v)) == (["v"], ("member",))
+    np.testing.assert_array_equal(grid.cell_area(opened.v), area)
+
+
+@pytest.mark.parametrize("shift", [0, 360])
+def test_columns_that_repeat_across_the_seam_count_once(shift):
+    clean = field(np.random.default_rng(0).random((2, 4, 6)))
+    padded = clean.isel(lon=[5, *range(6), 0]).assign_coords(lon=[300 - shift, *clean.lon.values, shift])
+    xr.testing.assert_equal(pfi.open_fields(padded).v, clean)
+    np.testing.assert_allclose(grid.cell_area(padded), np.pad(grid.cell_area(clean), [(0, 0), (1, 1)]))
+
+
+def test_the_halo_and_fold_of_an_ocean_grid_count_once():
+    lon, lat = np.meshgrid(np.arange(12) * 30.0 - 107, np.arange(8) * 10.0)
+
+    def with_halo(values):
+        folded = np.vstack([values, values[-2, ::-1]])
+        return ("y", "x"), np.pad(folded, [(0, 0), (1, 1)], mode="wrap")
+
+    ds = xr.Dataset({"nav_lat": with_halo(lat), "nav_lon": with_halo(lon), "area": with_halo(np.ones((8, 12)))})
+    ds["tos"] = ds.area.expand_dims(time=xr.date_range("1990", periods=2, freq="MS"))
+    np.testing.assert_array_equal(grid.cell_area(pfi.open_fields(ds).tos), np.pad(np.ones((8, 12)), [(0, 1), (1, 1)]))

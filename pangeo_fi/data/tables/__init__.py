@@ -1,0 +1,1 @@
+"""Text tables of series, such as climate indices and forcings: their cells, their times and their values."""
