@@ -25,3 +25,9 @@ def esn():
 @pytest.fixture(scope="package")
 def result(z, esn):
     return pfi.stzfi(z, esn, surrogates=19, regions=60, maps=True)
+
+
+@pytest.fixture(scope="package")
+def by_lead(z):
+    model = pfi.Linear(target="T050", inputs=["AOD", "T050"], modes=3, lags=1)
+    return pfi.stzfi(z, model, leads=range(1, 11), surrogates=0, maps=True)

@@ -98,12 +98,12 @@ def degrees(angle: float, sides: str) -> str:
     return f"{abs(angle):g}°{sides[int(angle > 0)]}"
 
 
-def _latitude_label(lat: float, _: int) -> str:
+def _latitude_label(lat: float, _: float) -> str:
     """A lone 0° is as wide as 60°N. A narrower margin would enlarge the map, and bring wider labels back."""
     return degrees(lat, "SN").rjust(4, "\N{FIGURE SPACE}")
 
 
-def _longitude_label(lon: float, _: int) -> str:
+def _longitude_label(lon: float, _: float) -> str:
     return degrees((lon + 180) % 360 - 180, "WE")
 
 
@@ -116,7 +116,7 @@ def _bars(ax: Axes, field: xr.DataArray, scale: ScalarMappable) -> ScalarMappabl
     ax.bar(np.arange(values.size), values, color=scale.to_rgba(values), edgecolor=GREY, lw=0.3)
     ax.set_ylim(scale.get_clim())
 
-    points = 72 * ax.bbox.width / labels.figure_of(ax).dpi
+    points, _ = labels.size_in_points(ax)
     step = math.ceil(values.size * mpl.rcParams["font.size"] / points)
     ax.set_xticks(np.arange(values.size)[::step], names[::step], rotation=90, fontsize="x-small", **labels.PLAIN)
     return scale

@@ -99,7 +99,7 @@ def edges(centres: np.ndarray) -> np.ndarray:
 def name_rows(ax: Axes, names: np.ndarray) -> None:
     """Label rows 0, 1, … of a panel from the top, or every few of them where the panel has no room for all."""
     shown = labels.tick_names(names)
-    points = 72 * ax.bbox.height / labels.figure_of(ax).dpi
+    _, points = labels.size_in_points(ax)
     if not labels.own_layout(ax):
         step = math.ceil(len(names) * _most_lines(shown) * 0.9 * mpl.rcParams["font.size"] / points)
     else:
@@ -146,7 +146,7 @@ def _draw(ax: Axes, timeline: Timeline, panel: Heatmap, dim: str, scale: Normali
         if values[dim].dtype.kind in "iuf":
             ax.set_ylabel(dim.capitalize())
 
-    entries = {}
+    entries: dict[str, Any] = {}
     if panel.link is not None:
         entries |= marks.mark_times(ax, timeline, panel.link)
     if panel.passed is not None:

@@ -131,7 +131,7 @@ def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
         figure = figure_of(ax)
         _make_room(figure, layout.set_legend(figure, entries))
     else:
-        _make_legend(ax, entries, _legend_font(), _size_in_points(ax)[0], loc="lower left").set_label(_ABOVE_TITLE)
+        _make_legend(ax, entries, _legend_font(), size_in_points(ax)[0], loc="lower left").set_label(_ABOVE_TITLE)
 
 
 def tick_names(names: Sequence[object] | np.ndarray, characters: int = 22) -> list[str]:
@@ -143,7 +143,7 @@ def wrap_labels(figure: Figure) -> bool:
     """Wrap each label to the side of its panel, or of the figure. Returns whether any changed."""
     changed = []
     for ax in figure.axes:
-        width, height = _size_in_points(ax)
+        width, height = size_in_points(ax)
         texts = [child for child in ax.get_children() if isinstance(child, Text)]
         # A map keeps its shape, and so may be narrower than its place. Its title can use the rest.
         drawn, place = ax.get_position(), ax.get_position(original=True)
@@ -209,8 +209,9 @@ def _width(lines: str, font: FontProperties) -> float:
     return max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines.split("\n"))
 
 
-def _size_in_points(ax: Axes) -> np.ndarray:
-    return 72 * ax.bbox.size / figure_of(ax).dpi
+def size_in_points(ax: Axes) -> np.ndarray:
+    """The present width and height of a panel."""
+    return 72 * np.array(ax.bbox.size) / figure_of(ax).dpi
 
 
 def _panels_of(figure: Figure) -> list[Axes]:

@@ -41,8 +41,10 @@ def findings_of(sets: Mapping[str, xr.Dataset], results: Results, given: Results
     matched = {}
     for label, runs in sets.items():
         name = label if label in whole else label.rpartition(", lead ")[0]
-        if (one := found.get("" if isinstance(results, xr.Dataset) else name)) is not None:
-            matched[label] = _of_runs(one, runs)
+        if isinstance(results, xr.Dataset):
+            name = ""
+        if name in found:
+            matched[label] = _of_runs(found[name], runs)
     return matched
 
 
@@ -126,11 +128,11 @@ def caution(results: Iterable[xr.Dataset]) -> str:
     """A sentence for the foot of a figure if a forecaster does not beat persistence, and else nothing."""
     lost, scored, leads = 0, 0, set[int]()
     for result in results:
-        if "beats_persistence" not in result:
+        if not {"beats_persistence", "rmse"} <= set(result):
             continue
-        present = result["rmse"].notnull().any([dim for dim in ["time"] if dim in result["rmse"].dims])
-        present = present.any([dim for dim in present.dims if dim not in result["beats_persistence"].dims])
-        losing = present & (result["beats_persistence"] == 0)
+        beats, errors = result["beats_persistence"], result["rmse"]
+        present = errors.notnull().any([dim for dim in errors.dims if dim not in beats.dims])
+        losing = present & (beats == 0)
         lost, scored = lost + int(losing.sum()), scored + int(present.sum())
         if "lead" in losing.coords:
             leads |= set(losing["lead"].broadcast_like(losing).values[losing.values].tolist())

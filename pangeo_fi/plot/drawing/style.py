@@ -39,7 +39,7 @@ _DEFAULTS: dict[Any, Any] = {
     "axes.titlepad": 4,
     "axes.linewidth": 0.6,
     "axes.formatter.useoffset": False,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.xmargin": 0,
     "xtick.labelsize": "small",
     "ytick.labelsize": "small",
@@ -184,7 +184,8 @@ def colorbar(
     beside = [axes] if isinstance(axes, Axes) else list(axes)
     figure = figure_of(beside[0])
     extent = mpl.transforms.Bbox.union([ax.bbox for ax in beside])
-    across, along = extent.size[::-1] / figure.dpi if below else extent.size / figure.dpi
+    width, height = extent.width / figure.dpi, extent.height / figure.dpi
+    across, along = (height, width) if below else (width, height)
     length = min(along, 3)
     shape = {"shrink": length / along, "aspect": length / 0.1, "location": "bottom" if below else "right"}
     if not below:

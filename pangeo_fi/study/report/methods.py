@@ -136,17 +136,16 @@ def _link_test(node: xr.DataTree) -> str:
 
 
 def _pathway(node: xr.DataTree) -> list[str]:
-    return _importance(node, f"each of {_listed(node['target'].values)} in turn")
+    return _importance(node, f"each of {_listed(dataset(node)['target'].values)} in turn")
 
 
 def _cross_validate(node: xr.DataTree) -> list[str]:
-    settings = _settings(node)
+    dates = _listed(dataset(node)["split"].values)
     return [
         *_preparation(node),
         _forecaster(node),
-        f"The climatology, the EOFs and the forecaster were fitted on the times up to {_listed(node['split'].values)}, "
-        f"and scored on the later ones by the {_error(settings)}, beside persistence and climatology "
-        "(Ries et al., 2025).",
+        f"The climatology, the EOFs and the forecaster were fitted on the times up to {dates}, and scored on the later "
+        f"ones by the {_error(_settings(node))}, beside persistence and climatology (Ries et al., 2025).",
     ]
 
 

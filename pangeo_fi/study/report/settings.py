@@ -10,7 +10,12 @@ from pangeo_fi.settings import Settings
 from pangeo_fi.study.config.settings import KINDS, Anomalies, Findings, Noise
 from pangeo_fi.study.config.source import DataSource
 
-_TABLES = {"data": DataSource, "counterfactual": DataSource, "anomalies": Anomalies, "findings": Findings}
+_TABLES: dict[str, type[Settings]] = {
+    "data": DataSource,
+    "counterfactual": DataSource,
+    "anomalies": Anomalies,
+    "findings": Findings,
+}
 
 
 class Setting(NamedTuple):
