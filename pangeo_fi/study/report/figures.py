@@ -123,6 +123,18 @@ def _pathway(node: xr.DataTree, event: str | None) -> Drawn:
     yield "", caption, plot.pathway(dataset(node), findings=stored_findings(node), event=event)
 
 
+def _response(node: xr.DataTree, event: str | None) -> Drawn:
+    result, link = dataset(node), dataset(node.children["link"])
+    target, to = result.attrs["target"], result.attrs["to"]
+    doubt = ""
+    if not link["informative"].any():
+        doubt = f" No link from {to} passed the test, so this may be chance."
+    caption = f"{target} less what a linear fit gives with no anomaly in {to}, within its 90% interval.{doubt}"
+    yield "", caption, plot.response(result, event=event)
+    if mappable(result["peak_map" if "peak_map" in result else "response_map"]):
+        yield "map", f"That response in each cell, at the peak of its area mean.{doubt}", plot.response_map(result)
+
+
 def _years(node: xr.DataTree, event: str | None) -> Drawn:
     maps = dataset(node.children["maps"])
     caption = "The year that the network takes each run for. It had not seen the validation or test runs."
@@ -144,5 +156,6 @@ _KINDS: dict[str, Callable[[xr.DataTree, str | None], Drawn]] = {
     "tune": _tune,
     "forecast": _forecast,
     "pathway": _pathway,
+    "response": _response,
     "years": _years,
 }

@@ -170,6 +170,20 @@ def _forecast(node: xr.DataTree) -> list[str]:
     return [*_preparation(node), _forecaster(node), f"It was fitted on {fitted}."]
 
 
+def _response(node: xr.DataTree) -> list[str]:
+    settings = _settings(node)
+    target, to = settings["target"], settings["to"]
+    variables = _listed(dict.fromkeys([*settings["inputs"], target]))
+    return [
+        f"The response of {target} to {to} was estimated with a linear autoregression on the leading empirical "
+        f"orthogonal functions of the anomalies of {variables}, for {times.span(dataset(node)['time'].values)}.",
+        f"It was run forward with and without the anomalies of {to}, and the response is the difference, with a 90% "
+        "interval.",
+        f"This assumes that the link is linear and the same all year, and that whatever drives both {to} and {target} "
+        "is among those variables.",
+    ]
+
+
 def _years(node: xr.DataTree) -> list[str]:
     settings = json.loads(node.attrs["entry"])
     baseline = settings["baseline"]
@@ -190,5 +204,6 @@ _WRITERS: dict[str, Callable[[xr.DataTree], list[str]]] = {
     "hold_out": _hold_out,
     "tune": _tune,
     "forecast": _forecast,
+    "response": _response,
     "years": _years,
 }
