@@ -11,7 +11,6 @@ from dask.tokenize import tokenize
 import pangeo_fi as pfi
 from pangeo_fi.data.cf.labels import MEMBER
 from pangeo_fi.data.grid.axes import run_dims
-from pangeo_fi.errors import InputError
 from pangeo_fi.forecasters.stored import as_text, from_text
 from pangeo_fi.importance.forecast_data import ForecastData, modes_to_find
 from pangeo_fi.importance.pathway import forecasters_of
@@ -21,10 +20,10 @@ from pangeo_fi.inference.statements import statements
 from pangeo_fi.study.config.values import place
 from pangeo_fi.study.entries.entry import Entry, Work
 from pangeo_fi.study.entries.forecaster import ForecasterEntry
+from pangeo_fi.study.entries.masks import is_mask_file, read_mask
 from pangeo_fi.study.entries.summaries import coverage_lines, errors, forecaster_called, skill_lines
 from pangeo_fi.study.store.groups import dataset
 
-_MASK_FILES = (".nc", ".nc4", ".zarr")
 _REGIONS = ("regions", "input_regions")
 
 
@@ -36,16 +35,16 @@ class ImportanceEntry(Importance, ForecasterEntry):
     @pydantic.field_validator(*_REGIONS)
     @classmethod
     def _mask_file_is_a_place(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
-        return place(given, info) if _is_file(given) else given
+        return place(given, info) if is_mask_file(given) else given
 
     @property
     def keywords(self) -> dict[str, Any]:
         """The keywords of `stzfi`, with masks read from their files."""
-        return self.values_of(Importance) | {name: _mask(getattr(self, name)) for name in _REGIONS}
+        return self.values_of(Importance) | {name: read_mask(getattr(self, name)) for name in _REGIONS}
 
     def identity(self) -> Any:
         settings = [getattr(self, name) for name in _REGIONS]
-        masks = [tokenize(_mask(given)) for given in settings if _is_file(given)]
+        masks = [tokenize(read_mask(given)) for given in settings if is_mask_file(given)]
         return [super().identity(), masks]
 
     def check(self, fields: xr.Dataset) -> None:
@@ -94,19 +93,6 @@ def _doubts(node: xr.DataTree) -> Iterator[str]:
 
 def _forecaster_as_text(node: xr.DataTree) -> str:
     return as_text(from_text(node.attrs["settings"]))
-
-
-def _is_file(given: Any) -> bool:
-    return isinstance(given, str) and given.lower().rstrip("/").endswith(_MASK_FILES)
-
-
-def _mask(given: Any) -> Any:
-    if not _is_file(given):
-        return given
-    ds = pfi.open_fields(given)
-    if len(ds.data_vars) != 1 or "time" in ds.dims:
-        raise InputError(f"A file of regions holds one mask and no times, but {given} has {', '.join(map(str, ds))}.")
-    return next(iter(ds.values())).compute()
 
 
 class PathwayEntry(ImportanceEntry):
