@@ -154,7 +154,7 @@ class Fitted:
         donor = None if change.donor is None else (change.donor / self.x_scale.sd).astype(values.dtype)
         scaled = change._replace(added=added, donor=donor)
 
-        length = max(_VALUES_IN_CACHE // values[:, 0].size, 16 * block, 128)
+        length = max(_VALUES_IN_CACHE // values[:, 0].size, 8 * block)
         stretches = [rows[start : start + length] for start in range(0, len(rows), length)]
         forecasts = [self._mean_forecast(predictors.changed(scaled, block, stretch)) for stretch in stretches]
         return np.concatenate(forecasts)

@@ -87,8 +87,24 @@ def _solve_penalized(gram: np.ndarray, right: np.ndarray, penalty: float) -> np.
     diagonal = np.arange(gram.shape[-1])
     gram[..., diagonal, diagonal] += penalty
     if right.shape[-1] > 2 * len(diagonal):  # a product is several times as fast as a substitution
-        return np.linalg.inv(gram) @ right
-    return np.linalg.solve(gram, right)
+        return _solve_symmetric(gram, np.eye(len(diagonal), dtype=gram.dtype)) @ right
+    return _solve_symmetric(gram, right)
+
+
+def _solve_symmetric(matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """NumPy solves in float64 whatever it is given. In float32, LAPACK's Cholesky takes under half that time."""
+    if matrices.dtype != np.float32:
+        return np.linalg.solve(matrices, right)
+    from scipy.linalg.lapack import sposv  # slow to import
+
+    batch = matrices.shape[:-2]
+    right = np.broadcast_to(right, (*batch, *right.shape[-2:]))
+    solution = np.empty(right.shape, np.float32)
+    for at in np.ndindex(batch):
+        _, solution[at], failed = sposv(matrices[at].T, right[at], lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("A ridge regression is singular in float32.")
+    return solution
 
 
 def leave_one_out(design: np.ndarray, target: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

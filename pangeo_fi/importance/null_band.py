@@ -15,8 +15,8 @@ from pangeo_fi.importance.zeroing import FoldedFit, ImportanceInputs
 LEVEL = 0.05
 """The p-value that `null_upper` marks."""
 
-_TREND_DEGREE = 3
-_TIMES_PER_DEGREE = 12  # a shorter series keeps a simpler trend, or its surrogates would be copies of it
+_TREND_DEGREE = 10
+_TIMES_PER_DEGREE = 20  # a shorter series keeps a simpler trend, or its surrogates would be copies of it
 _FLOAT32_ROUNDING = 1e-6  # of an importance, as a share of the RMSE
 
 
