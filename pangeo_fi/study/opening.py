@@ -9,12 +9,12 @@ import xarray as xr
 import pangeo_fi as pfi
 from pangeo_fi.data.cf import times
 from pangeo_fi.data.cf.provenance import sources
-from pangeo_fi.data.storage.locations import redact
 from pangeo_fi.data.storage.paths import expand
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.errors import InputError, StoreError, unknown
 from pangeo_fi.study.config.source import ONLY_WITH, READING, DataSource
-from pangeo_fi.study.config.values import chosen
-from pangeo_fi.study.origin import leave_out, simulated, with_records
+from pangeo_fi.study.config.values import chosen, listed
+from pangeo_fi.study.origin import leave_out, simulated, table_key, with_records
 from pangeo_fi.study.store.pieces import key
 
 _CHOOSE_STORES = {"path", "catalog", "query", "max_members", "variables", "skip_bad"}
@@ -34,6 +34,7 @@ def open_source(source: DataSource, variables: Sequence[str] | None, bad: Mappin
 
 
 def _keywords(source: DataSource, *names: str, **more: Any) -> dict[str, Any]:
+    """The settings of the table that `load` and `open_fields` both take, and those in `names`."""
     return {name: getattr(source, name) for name in (*names, *READING)} | more
 
 
@@ -47,7 +48,9 @@ def _from_catalog(source: DataSource, variables: Sequence[str], bad: dict[str, s
 
 
 def _from_files(source: DataSource, variables: Sequence[str] | None, bad: dict[str, str]) -> xr.Dataset:
-    keywords, paths = _keywords(source, *ONLY_WITH["path"], variables=variables), source.path or []
+    """With `skip_bad`, runs are left out one by one until the rest open."""
+    keywords = _keywords(source, *ONLY_WITH["path"], variables=variables)
+    paths = source.path or []
     if not source.skip_bad:
         return pfi.open_fields(paths, **keywords)
     runs: Mapping[str, Any] = paths if isinstance(paths, dict) else {url: url for url in _locations(source, paths)}
@@ -69,7 +72,7 @@ def _from_files(source: DataSource, variables: Sequence[str] | None, bad: dict[s
 
 def _locations(source: DataSource, paths: str | list[str]) -> list[str]:
     found = []
-    for path in [paths] if isinstance(paths, str) else paths:
+    for path in listed(paths):
         try:
             found += [url for url, _ in expand(path, source.storage_options)]
         except StoreError:  # opening it gives the reason
@@ -80,19 +83,22 @@ def _locations(source: DataSource, paths: str | list[str]) -> list[str]:
 def _simulate(source: DataSource) -> xr.Dataset:
     simulate = getattr(pfi, f"simulate_{source.simulate}")
     known = inspect.signature(simulate).parameters
-    for name in source.options.keys() - known.keys():
-        raise unknown(f"option of {simulate.__name__}", name, known)
+    for name in source.options:
+        if name not in known:
+            raise unknown(f"option of {simulate.__name__}", name, known)
     try:
         ds = simulate(**{name: None if value == "none" else value for name, value in source.options.items()})
     except (TypeError, ValueError) as error:
-        raise InputError(f"{simulate.__name__} cannot use the options {source.options}: {error}") from None
-    for name in set(source.variables or ()) - set(ds.data_vars):
-        raise unknown("variable", name, ds.data_vars)
+        raise InputError(f"{simulate.__name__} cannot use the options {redact(source.options)}: {error}") from None
     names = source.variables or list(ds)
+    for name in names:
+        if name not in ds.data_vars:
+            raise unknown("variable", name, ds.data_vars)
     return ds[names].assign({name: simulated(ds[name], simulate.__name__, source.options) for name in names})
 
 
 def _shaped(source: DataSource, ds: xr.Dataset) -> xr.Dataset:
+    """The runs, times, grid and names that the table asks for, with a record of all that."""
     ds = chosen(ds, source.select)
     if source.annual:
         ds = pfi.annual_means(ds)
@@ -103,7 +109,8 @@ def _shaped(source: DataSource, ds: xr.Dataset) -> xr.Dataset:
     how = source.model_dump(exclude=_CHOOSE_STORES)
     for name, field in ds.items():
         read_as = key(how, name, field.attrs.get("level"), field.attrs.get("units"))[:16]
-        ds = ds.assign({name: with_records(field, [own | {"read_as": read_as} for own in sources(field)]).variable})
+        records = [record | {"read_as": read_as, "table": table_key(source)} for record in sources(field)]
+        ds = ds.assign({name: with_records(field, records).variable})
     try:
         return ds.rename({old: new for old, new in source.rename.items() if old in ds.variables or old in ds.dims})
     except ValueError as error:

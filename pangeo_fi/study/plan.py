@@ -8,18 +8,18 @@ from typing import Any
 import xarray as xr
 
 import pangeo_fi as pfi
+from pangeo_fi.data.storage.folder import Folder
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.study.config.reading import read_study
 from pangeo_fi.study.config.settings import Study
 from pangeo_fi.study.entries.entry import Entry
+from pangeo_fi.study.entries.forecaster import ForecasterEntry
 from pangeo_fi.study.entries.importance import FieldsEntry, ImportanceEntry
-from pangeo_fi.study.entries.network import NetworkEntry
 from pangeo_fi.study.inputs import Part, open_parts
-from pangeo_fi.study.origin import left_out
+from pangeo_fi.study.origin import fingerprinted, left_out
 from pangeo_fi.study.report.publish import require_free
-from pangeo_fi.study.store.folder import Folder
 from pangeo_fi.study.store.pieces import key
-from pangeo_fi.study.store.results import Store
+from pangeo_fi.study.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,15 @@ class Job:
 
     def fields(self) -> Iterator[xr.DataArray]:
         """Every field that it reads."""
-        sides = (ds for part in self.parts for ds in part.sides[: 2 if self.entry.uses_anomalies else 1])
-        return (ds[name] for ds in sides for name in self.entry.variables() if name in ds)
+        for part in self.parts:
+            for ds in part.sides if self.entry.uses_anomalies else [part.fields]:
+                yield from (ds[name] for name in self.entry.variables() if name in ds)
 
 
 @dataclass
 class Plan:
+    """A study with its inputs opened and its jobs named."""
+
     study: Study
     parts: list[Part]
     jobs: list[Job]
@@ -77,18 +80,28 @@ def plan_study(path: str | os.PathLike[str]) -> Plan:
 def plan(study: Study, bad: Mapping[str, str], problems: list[str]) -> Plan:
     """Open the inputs, without the stores in `bad`, and check each entry against them."""
     parts = open_parts(study, bad, problems) if study.data and study.entries else []
+    used = {name for entry in study.entries for name in entry.variables()}
+    for part in parts:
+        part.fields = fingerprinted(part.fields, study.data, used)
+        if part.counterfactual is not None:
+            part.counterfactual = fingerprinted(part.counterfactual, study.counterfactual, used)
+
     jobs: dict[str, Job] = {}
-    for entry in study.entries:
-        for own in [tuple(parts)] if entry.pools and parts else [(part,) for part in parts]:
-            path = f"{entry.kind}/{entry.name if entry.pools else own[0].named(entry.name)}"
+    for entry in study.entries if parts else ():
+        if entry.pools:
+            parts_by_name = {entry.name: tuple(parts)}
+        else:
+            parts_by_name = {part.named(entry.name): (part,) for part in parts}
+        for name, own in parts_by_name.items():
+            path = f"{entry.kind}/{name}"
             found = [problem for part in own for problem in _problems(study, entry, part)]
-            job = Job(path, entry, own, "") if found else _job(study, path, entry, own, jobs)
-            problems += [f"{job.heading}: {problem}" for problem in found]
-            jobs[path] = job
-    for job in list(jobs.values()) if not problems else []:
-        for entry in FieldsEntry.behind(job.entry):
-            path = f"{entry.kind}/{job.parts[0].named(entry.target)}"
-            jobs.setdefault(path, _job(study, path, entry, job.parts, jobs))
+            jobs[path] = Job(path, entry, own, "") if found else _job(study, path, entry, own, jobs)
+            problems += [f"{jobs[path].heading}: {problem}" for problem in found]
+    if not problems:
+        for job in list(jobs.values()):
+            for entry in FieldsEntry.behind(job.entry):
+                path = f"{entry.kind}/{job.parts[0].named(entry.target)}"
+                jobs.setdefault(path, _job(study, path, entry, job.parts, jobs))
     done = _done(study, list(jobs.values()), problems) if study.output else set()
     return Plan(study, parts, list(jobs.values()), done, list(dict.fromkeys(problems)))
 
@@ -100,39 +113,47 @@ def anomaly_settings(study: Study, part: Part | None) -> dict[str, Any]:
 
 def search_of(entry: Entry, part: Part) -> str | None:
     """The path of the search whose winner the entry takes."""
-    return f"tune/{part.named(entry.tuned)}" if isinstance(entry, NetworkEntry) and entry.tuned else None
+    return f"tune/{part.named(entry.tuned)}" if isinstance(entry, ForecasterEntry) and entry.tuned else None
 
 
 def _job(study: Study, path: str, entry: Entry, parts: tuple[Part, ...], earlier: Mapping[str, Job]) -> Job:
-    inputs = [
-        (part.label, name, [origin.key() for origin in part.origins(name)])
-        for part in parts
-        for name in entry.variables()
-    ]
+    """The job with its key, which changes with all that its result depends on."""
+    inputs = []
+    for part in parts:
+        for name in entry.variables():
+            inputs.append((part.label, name, [origin.key() for origin in part.origins(name)]))
     anomalies = study.anomalies.model_dump() if entry.uses_anomalies else None
     search = earlier.get(search_of(entry, parts[0]) or "")
     return Job(path, entry, parts, key(entry.kind, entry.identity(), anomalies, inputs, search and search.key))
 
 
-def _problems(study: Study, entry: Entry, part: Part) -> Iterator[str]:
+def _problems(study: Study, entry: Entry, part: Part) -> list[str]:
+    """What is wrong with an entry on the fields or, if nothing is, on the counterfactual."""
+    problems = _problems_on(part.fields, study, entry, part)
+    if problems or part.counterfactual is None or not entry.uses_anomalies:
+        return problems
+    return [f"In the counterfactual: {problem}" for problem in _problems_on(part.counterfactual, study, entry, None)]
+
+
+def _problems_on(ds: xr.Dataset, study: Study, entry: Entry, part: Part | None) -> list[str]:
+    """`ds` is the fields of `part` or, with None, a counterfactual."""
     names = entry.variables()
-    for side, ds in zip(("", "In the counterfactual: "), part.sides[: 1 + entry.uses_anomalies], strict=False):
-        if absent := [name for name in names if name not in ds.data_vars]:
-            yield from (f"{side}{unknown('variable', name, ds.data_vars)}" for name in absent)
-            return
-        try:
-            if not side:
-                entry.check(ds[names])
-            elif isinstance(entry, ImportanceEntry):  # for the others it is only the baseline
-                entry.on_counterfactual(ds).check(ds[names])
-            if entry.uses_anomalies:  # lazy, so this checks the baseline and the pairing of runs without reading them
-                pfi.anomalies(ds[names], **anomaly_settings(study, None if side else part))
-        except InputError as error:
-            yield f"{side}{error}"
-            return
+    if absent := [name for name in names if name not in ds.data_vars]:
+        return [str(unknown("variable", name, ds.data_vars)) for name in absent]
+    try:
+        if part is not None:
+            entry.check(ds[names])
+        elif isinstance(entry, ImportanceEntry):  # for the others it is only the baseline
+            entry.on_counterfactual(ds).check(ds[names])
+        if entry.uses_anomalies:  # lazy, so this checks the baseline and the pairing of runs without reading them
+            pfi.anomalies(ds[names], **anomaly_settings(study, part))
+    except InputError as error:
+        return [str(error)]
+    return []
 
 
 def _done(study: Study, jobs: list[Job], problems: list[str]) -> set[str]:
+    """The jobs that the store lists. The run itself checks them for damage, which takes reading them."""
     try:
         store = Store(Folder(study.output, study.storage_options))
         for job in jobs:
@@ -142,4 +163,4 @@ def _done(study: Study, jobs: list[Job], problems: list[str]) -> set[str]:
     except InputError as error:
         problems.append(str(error))
         return set()
-    return {job.path for job in jobs if store.holds(job.path, job.key)}
+    return {job.path for job in jobs if store.lists(job.path, job.key)}

@@ -11,16 +11,17 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.cluster.progress import say
-from pangeo_fi.data.storage.locations import redact
+from pangeo_fi.data.storage.folder import Folder
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.errors import InputError, StoreError
 from pangeo_fi.study.conclude import conclude
 from pangeo_fi.study.estimate import active_worker, memory_problems
 from pangeo_fi.study.jobs import run_jobs, sources
 from pangeo_fi.study.plan import Plan, plan, plan_study
-from pangeo_fi.study.report.publish import is_published, publish
-from pangeo_fi.study.store.folder import Folder
-from pangeo_fi.study.store.pieces import Pieces, key
-from pangeo_fi.study.store.results import Store, writing
+from pangeo_fi.study.report import publish
+from pangeo_fi.study.report.variables import describe_variables
+from pangeo_fi.study.store.pieces import PIECES, Pieces
+from pangeo_fi.study.store.store import Store, writing
 
 WORTH_KEEPING = 60.0
 """Seconds. A first run that meets bad input sooner than this leaves nothing behind."""
@@ -42,20 +43,16 @@ def run_study(
 
 
 def run(planned: Plan, *, prune: bool = False, progress: bool = True, **cluster: Any) -> xr.DataTree:
+    """`run_study` for a study that has been planned already."""
     planned.require_sound()
     study = planned.study
     with pfi.connect(study.cluster, progress=progress, **cluster) as client, _while_connected(client):
         planned.problems += memory_problems(planned, active_worker())
         planned.require_sound()
         with writing(Folder(study.output, study.storage_options)) as store:
-            pieces, start, is_first = Pieces(store.folder), time.monotonic(), store.is_new
-            try:
+            pieces = Pieces(store.folder)
+            with _leaving_nothing_after_bad_input(store, pieces):
                 planned = _run_skipping(planned, store, pieces)
-            except InputError as error:
-                is_ours = isinstance(error, StoreError) and error.location.startswith(store.folder.name)  # a full disk
-                if is_first and not store.contents and not is_ours and time.monotonic() - start < WORTH_KEEPING:
-                    pieces.discard()
-                raise
             conclude(planned, store)
             _tidy(planned, store, prune)
             if prune:
@@ -63,12 +60,22 @@ def run(planned: Plan, *, prune: bool = False, progress: bool = True, **cluster:
             store.commit(complete=True)
             tree = store.tree()
             if study.report_folder:
-                folder = Folder(study.report_folder, study.storage_options)
-                shown = key([job.key for job in planned.jobs], store.attrs)
-                if not is_published(folder, shown):
-                    say("Drawing the report")
-                    publish(tree, folder, store.folder.url, shown)
+                publish.update(tree, store, Folder(study.report_folder, study.storage_options))
     return tree
+
+
+@contextlib.contextmanager
+def _leaving_nothing_after_bad_input(store: Store, pieces: Pieces) -> Iterator[None]:
+    """A first run that is refused early takes its few pieces back, so that no half-made store puzzles the user."""
+    is_first = not store.exists and not store.folder.sizes(PIECES)
+    start = time.monotonic()
+    try:
+        yield
+    except InputError as error:
+        is_about_output = isinstance(error, StoreError) and error.location.startswith(store.folder.name)  # a full disk
+        if is_first and not store.contents and not is_about_output and time.monotonic() - start < WORTH_KEEPING:
+            pieces.discard()
+        raise
 
 
 @contextlib.contextmanager
@@ -84,14 +91,17 @@ def _while_connected(client: Any) -> Iterator[None]:
 
 def _run_skipping(planned: Plan, store: Store, pieces: Pieces) -> Plan:
     """A store that fails while it is read is left out, where the study allows it, and the study goes on without."""
-    study, bad = planned.study, dict[str, str]()
+    study = planned.study
+    may_skip = any(source.skip_bad for source in (*study.data, *study.counterfactual))
+    bad: dict[str, str] = {}
     while True:
-        store.attrs = _about(planned)
+        # Attributes that users have added to the root stay.
+        store.attrs = {name: value for name, value in (store.attrs | _about(planned)).items() if value is not None}
         try:
             run_jobs(planned, store, pieces)
             return planned
         except StoreError as error:
-            if error.location in bad or not any(source.skip_bad for source in (*study.data, *study.counterfactual)):
+            if error.location in bad or not may_skip:
                 raise
             bad[error.location] = str(error)
             before, planned = planned, plan(study, bad, [])
@@ -102,21 +112,35 @@ def _run_skipping(planned: Plan, store: Store, pieces: Pieces) -> Plan:
 
 
 def _tidy(planned: Plan, store: Store, prune: bool) -> None:
-    """Drop what an earlier run left unfinished and the fields no longer used. Other results go only with `prune`."""
-    for path in sorted(store.contents.keys() - {job.path for job in planned.jobs}, reverse=True):
-        is_child = path.count("/") > 1
-        if not store.holds(path) or (not is_child and (prune or path.startswith("fields/"))):
+    """Drop what an earlier run left unfinished, and keep `fields` to those in use. Results go only with `prune`."""
+    current = {job.path for job in planned.jobs}
+    for path in sorted(store.contents.keys() - current, reverse=True):
+        entry = "/".join(path.split("/")[:2])  # `path` may be its findings
+        is_unfinished = store.contents[path] is None
+        if is_unfinished or (entry not in current and (prune or path.startswith("fields/"))):
             store.require_untouched(path)
             store.drop(path)
+        elif not store.holds(path):
+            raise StoreError(
+                f"{path} in {store.folder.name} is damaged, and no longer in the study. Put its entry back to compute "
+                "it again, or delete it with --prune.",
+                store.folder.name,
+            )
 
 
 def _about(planned: Plan) -> dict[str, Any]:
-    """The attributes of the store's root."""
+    """The attributes of the store's root. Those that are None are left out."""
     study = planned.study
-    optional = {"title": study.title, "event": study.event, "source": planned.parts[0].fields.attrs.get("source")}
-    return {name: value for name, value in optional.items() if value} | {
+    settings = study.model_dump(mode="json", include={"data", "counterfactual", "anomalies", "findings", "noise"})
+    variables = [name for job in planned.entries for name in job.entry.variables()]
+    return {
+        "title": study.title or None,
+        "event": study.event or None,
+        "source": planned.parts[0].fields.attrs.get("source"),
         "entries": [job.path for job in planned.entries],
-        "study": redact(json.dumps(study.as_written())),
+        "study": json.dumps(redact(study.as_written())),
+        "settings": json.dumps(redact(settings)),
+        "variables": json.dumps(describe_variables([part.fields for part in planned.parts], variables)),
         "sources": sources(planned.jobs),
         "left_out": json.dumps(planned.left_out),
     }

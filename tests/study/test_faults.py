@@ -9,23 +9,23 @@ import os
 import random
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import dask
 import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.study.store.folder import Folder
+from pangeo_fi.data.storage.folder import Folder
 from pangeo_fi.study.store.groups import dataset
-from pangeo_fi.study.store.results import Store
+from pangeo_fi.study.store.store import Store
 from tests.servers import free_ports, listening, wait_until
 from tests.study.studies import ENTRY, MEMBERS, assert_same, assert_same_study, command, run, write, write_runs
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and a fork server")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs signals and a fork server")]
 
 STOPPED = 9  # with a message; a traceback would exit with 1
 PROCESSES = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
@@ -100,7 +100,7 @@ def assert_recovers(study, output, expected, monkeypatch, options=None):
     except pfi.StoreError:
         was_complete = False
     arrays = tuple(f"{array}/" for record in store.contents.values() if record for array in record["arrays"])
-    finished = {name for name in store.files if name.endswith(".npz") or name.startswith(arrays)}
+    finished = {name for name in store.folder.sizes() if name.endswith(".npz") or name.startswith(arrays)}
     with monkeypatch.context() as patch:
         written, original = set(), Folder.write
         patch.setattr(Folder, "write", lambda self, files: written.update(files) or original(self, files))
@@ -137,21 +137,18 @@ def test_a_run_killed_at_a_random_point_is_finished_by_the_next(folder, clean, v
 @pytest.mark.parametrize("share", [0, 0.05, 0.4, 0.9])
 def test_a_full_disk_is_named_and_the_next_run_goes_on(folder, clean, share, monkeypatch):
     output = folder / f"full{share}.zarr"
-    study, room, write_bytes = (
-        study_for(folder, output),
-        [share * sum(Folder(folder / "clean.zarr").sizes().values())],
-        Path.write_bytes,
-    )
+    study, fsync = study_for(folder, output), os.fsync
+    room = [share * sum(Folder(folder / "clean.zarr").sizes().values())]
 
-    def write_what_fits(path, content):
-        fits = max(int(room[0]), 0)
-        room[0] -= len(content)
-        write_bytes(path, content[:fits])
+    def flush_what_fits(descriptor):
+        if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+            room[0] -= status.st_size
         if room[0] < 0:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", write_what_fits)
+        patch.setattr(os, "fsync", flush_what_fits)
         result = command("run", study)
     assert result.exit_code == 1
     assert "No space left on device" in result.stderr

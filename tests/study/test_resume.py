@@ -150,8 +150,8 @@ def test_a_failed_run_leaves_the_last_result_as_it_was(tmp_path):
     assert pfi.open_result(tmp_path / "out.zarr").identical(before)
 
 
-def _lose_a_chunk(store):
-    (store / "T050/1.0.0").unlink()
+def _cut_a_chunk_short(store):
+    (store / "T050/1.0.0").write_bytes(b"")
 
 
 def _lose_the_metadata(store):
@@ -159,7 +159,7 @@ def _lose_the_metadata(store):
         (store / name).write_text("{")
 
 
-@pytest.mark.parametrize("damage", [_lose_a_chunk, _lose_the_metadata])
+@pytest.mark.parametrize("damage", [_cut_a_chunk_short, _lose_the_metadata])
 @pytest.mark.parametrize("source", ["files", "catalog"])
 def test_a_bad_store_is_skipped_and_recorded_if_the_study_says_so(tmp_path, damage, source):
     write_runs(tmp_path / "runs", 3)
@@ -190,7 +190,7 @@ def test_a_bad_store_is_skipped_and_recorded_if_the_study_says_so(tmp_path, dama
 def test_a_run_goes_with_its_skipped_counterfactual(tmp_path):
     write_runs(tmp_path / "runs", 3)
     write_runs(tmp_path / "calm", 3, eruption_size=0)
-    _lose_a_chunk(tmp_path / "calm/r1.zarr")
+    _cut_a_chunk_short(tmp_path / "calm/r1.zarr")
     tree = run(write(tmp_path, WITH_CALM + "skip_bad = true", ENTRY))
     kept = {"member": [2, 3]}
     assert_same(

@@ -1,17 +1,19 @@
 import contextlib
 import json
-import threading
-import time
+import os
+from pathlib import Path
 
 import dask.array
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 
 import pangeo_fi as pfi
-from pangeo_fi.study.store import groups, lease, pieces
-from pangeo_fi.study.store.folder import Folder
-from pangeo_fi.study.store.results import dataset, writing
+from pangeo_fi.data.storage.folder import Folder
+from pangeo_fi.study.store import groups, pieces
+from pangeo_fi.study.store.groups import dataset
+from pangeo_fi.study.store.store import Store, writing
 
 
 def result(value=1.0, members=("r1", "r2"), calendar="360_day"):
@@ -142,6 +144,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_stopping_before_any_single_file_leaves_the_old_result_the_new_one_or_none(tmp_path, monkeypatch):
     old, new = (result(value)[["importance"]].drop_vars(["member", "feature", "time"]) for value in (1, 2))
     budget = [np.inf]
@@ -180,6 +183,7 @@ def test_stopping_before_any_single_file_leaves_the_old_result_the_new_one_or_no
     assert set() in seen
 
 
+@pytest.mark.slow
 def test_large_lazy_arrays_are_written_by_the_workers(tmp_path, client, monkeypatch):
     monkeypatch.setattr(groups, "GATHERED", 10)
     values = np.arange(120.0).reshape(10, 12)
@@ -201,44 +205,97 @@ def test_a_failure_while_writing_leaves_nothing(tmp_path, monkeypatch):
     assert not (tmp_path / "s.zarr").exists()
 
 
-def test_writers_take_turns(tmp_path):
-    inside, most = [], []
-
-    def work():
-        with lease.lease(Folder(tmp_path / "s.zarr")):
-            inside.append(1)
-            time.sleep(0.05)
-            most.append(len(inside))
-            inside.pop()
-
-    threads = [threading.Thread(target=work) for _ in range(5)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert most == [1] * 5
-
-
-def test_a_silent_writer_on_another_machine_is_replaced_and_can_write_no_more(tmp_path, monkeypatch):
+def test_a_writer_that_was_taken_for_dead_can_write_no_more(tmp_path, monkeypatch):
     with writing(Folder(tmp_path)) as stalled:
-        monkeypatch.setattr(lease, "_processes", lambda: "another machine")
-        monkeypatch.setattr(lease, "EXPIRY", 0.3)  # the first writer is still in its first long wait
+        monkeypatch.setattr("pangeo_fi.data.storage.lease.EXPIRY", 0.2)  # the first writer's next pulse is 5 s away
         write(tmp_path, a=result(2))
         with pytest.raises(pfi.StoreError, match="took over"):
             stalled.put("importance/a", {"": result(1)}, key="old")
     xr.testing.assert_identical(pfi.open_result(tmp_path, "importance/a"), result(2))
 
 
-def test_a_live_writer_on_another_machine_is_waited_for(tmp_path, monkeypatch):
-    monkeypatch.setattr(lease, "EXPIRY", 1.0)
-    second = threading.Thread(target=write, args=(tmp_path,), kwargs={"a": result(2)})
-    with writing(Folder(tmp_path)) as first:
-        monkeypatch.setattr(lease, "_processes", lambda: "another machine")
-        second.start()
-        time.sleep(3)
-        first.put("importance/a", {"": result(1)}, key="old")
-    second.join()
-    xr.testing.assert_identical(pfi.open_result(tmp_path, "importance/a"), result(2))
+NOTES = ["NOTES.txt", ".notes", "big.nc.partial", "1991.06.partial", "importance/README", "figures/c/0.png"]
+
+
+def add_notes(folder):
+    for name in NOTES:
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
+        (folder / name).write_text("mine")
+    return lambda: all((folder / name).read_text() == "mine" for name in NOTES)
+
+
+def test_files_that_the_user_added_outlast_the_result_around_them(tmp_path):
+    pfi.save(result(1), tmp_path / "r.zarr")
+    write(tmp_path / "s.zarr", a=result(1))
+    kept = [add_notes(tmp_path / "r.zarr"), add_notes(tmp_path / "s.zarr/importance/a")]
+    pfi.save(result(2)[["significant"]], tmp_path / "r.zarr", overwrite=True)
+    write(tmp_path / "s.zarr", a=result(2))
+    assert all(check() for check in kept)
+    xr.testing.assert_equal(pfi.open_result(tmp_path / "r.zarr"), result(2)[["significant"]])
+    assert not (tmp_path / "r.zarr/importance/c").exists()
+
+
+def test_what_the_user_adds_after_a_writer_was_killed_is_not_taken_for_its_remains(tmp_path, monkeypatch):
+    def killed(*args):
+        raise Killed
+
+    pfi.save(result(1), tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("pangeo_fi.study.store.store.write_arrays", killed)
+        with pytest.raises(Killed):
+            pfi.save(result(2), tmp_path, overwrite=True)
+    pfi.save(result(5), tmp_path / "model.zarr")
+    with pytest.raises(pfi.StoreError, match=r"model\.zarr"):
+        pfi.save(result(3), tmp_path)
+    xr.testing.assert_equal(pfi.open_result(tmp_path / "model.zarr"), result(5))
+
+
+@pytest.mark.parametrize("added", ["group", "variable", "model", "file in the way"])
+def test_overwrite_is_refused_where_it_would_lose_what_the_user_added(tmp_path, added):
+    pfi.save(result(1), tmp_path)
+    if added == "model":
+        pfi.save(result(), tmp_path / "model.zarr")
+    elif added == "file in the way":
+        (tmp_path / "new").write_text("mine")
+    else:
+        zarr.create_array(tmp_path, name="mine/x" if added == "group" else "x", data=np.ones(2))
+    before = files(tmp_path)
+    with pytest.raises(pfi.StoreError, match="left alone"):
+        pfi.save(result(2).assign(new=1), tmp_path, overwrite=True)
+    assert files(tmp_path) == before
+
+
+def test_a_result_that_cannot_be_stored_does_not_cost_the_old_one(tmp_path):
+    pfi.save(result(1), tmp_path)
+    with pytest.raises(TypeError):
+        pfi.save(result(2).assign_attrs(bad=object()), tmp_path, overwrite=True)
+    xr.testing.assert_equal(pfi.open_result(tmp_path), result(1))
+
+
+def test_a_damaged_chunk_of_the_right_size_is_an_error_and_is_not_reused(tmp_path):
+    write(tmp_path, a=result())
+    for chunk in [path for path in files(tmp_path) if path.name != "zarr.json" and "counterfactual" not in path.parts]:
+        sound = chunk.read_bytes()
+        chunk.write_bytes(sound[:-5] + bytes([sound[-5] ^ 1]) + sound[-4:])
+        with pytest.raises(pfi.StoreError, match="is damaged"):
+            pfi.open_result(tmp_path)
+        assert not Store(Folder(tmp_path)).holds("importance/a", "a")
+        chunk.write_bytes(sound)
+    assert Store(Folder(tmp_path)).holds("importance/a", "a")
+
+
+def test_every_file_is_on_the_disk_before_it_gets_its_name(tmp_path, monkeypatch):
+    flushed, fsync, replace = set(), os.fsync, Path.replace
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino) or fsync(descriptor))
+
+    def checked_replace(draft, path):
+        assert draft.stat().st_ino in flushed
+        return replace(draft, path)
+
+    monkeypatch.setattr(Path, "replace", checked_replace)
+    monkeypatch.setattr(groups, "GATHERED", 10)
+    pfi.save(result().chunk(member=1), tmp_path / "r.zarr")
+    assert {path.stat().st_ino for path in tmp_path.rglob("*")} <= flushed
 
 
 @pytest.mark.parametrize("calendar", ["standard", "360_day"])

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.study.store.results import FORMAT_VERSION
+from pangeo_fi.study.store.store import FORMAT_VERSION
 from tests.study.stored.write import contents
 from tests.study.studies import command
 

@@ -1,134 +1,126 @@
-"""The Zarr store behind every read and write: the fastest client for its URL, retries, and a check for lost chunks."""
+"""The Zarr store behind every read and write. It retries, notices damage, and never shows its credentials."""
 
 import asyncio
 import atexit
 import builtins
+import contextlib
+import copy
+import dataclasses
 import functools
-import itertools
-import math
 import re
+import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import Any, Self
 
-import numpy as np
+import google_crc32c
 import zarr.api.asynchronous
-import zarr.core.sync
+from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, Store
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import FsspecStore, LocalStore, ObjectStore
+from zarr.storage import FsspecStore, LocalStore
 
 from pangeo_fi.data.storage import locations
-from pangeo_fi.data.storage.locations import Location, Options
+from pangeo_fi.data.storage.redaction import redact
+from pangeo_fi.data.storage.retries import Backoff, failure
 from pangeo_fi.errors import StoreError
 
-_CHUNK_KEY = re.compile(r"(?P<array>.+?)/(c|(c[./])?(?P<index>\d+([./]\d+)*))")
-_OBSTORE_S3 = {
-    "key": "access_key_id",
-    "secret": "secret_access_key",
-    "token": "session_token",
-    "anon": "skip_signature",
-    "endpoint_url": "endpoint",
-    "region_name": "region",
-}
+_METADATA = ("zarr.json", ".zmetadata", ".zgroup", ".zarray", ".zattrs")
+_CHUNK_KEY = re.compile(r"(?P<array>.+?)/(c|(c[./])?\d+([./]\d+)*)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Address:
+    """All that a worker needs to connect to a store. Each opening has its own, so connections can be cached by it."""
+
+    url: str = dataclasses.field(repr=False)
+    options: dict[str, Any] = dataclasses.field(repr=False, compare=False)
+    snapshot: str = ""
+    """The version to read, in a store that has versions."""
+    opening: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
+
+
+def connect_zarr(address: Address) -> Store:
+    """zarr's own store for a plain Zarr hierarchy."""
+    kind = locations.protocol(address.url)
+    if kind == "file":
+        return LocalStore(address.url)
+    if kind in ("s3", "gs", "http"):
+        fs, path = locations.filesystem(address.url, address.options, asynchronous=True)
+        return FsspecStore(fs, path=path)
+    fs, path = locations.filesystem(address.url, address.options)
+    return FsspecStore.from_mapper(fs.get_mapper(path))
+
+
+def has_right_checksum(chunk: bytes) -> bool:
+    """Whether a chunk ends in the CRC-32C of all before it, as Zarr's `crc32c` codec writes it."""
+    return len(chunk) > 4 and google_crc32c.value(chunk[:-4]) == int.from_bytes(chunk[-4:], "little")
 
 
 class GuardedStore(Store):
-    """See `zarr_store`. It pickles as its URL and options, and connects again on each worker."""
+    """The store at `address`. It pickles without its connection, and `connect` makes a new one on each worker."""
 
     supports_writes = supports_deletes = supports_listing = True
 
-    def __init__(self, url: Location, storage_options: Options, read_only: bool, strict: bool) -> None:
+    def __init__(self, address: Address, read_only: bool, connect: Callable[[Address], Store] = connect_zarr) -> None:
         super().__init__(read_only=read_only)
-        self._url = locations.absolute(url)
-        self._options = locations.options_for(url, storage_options)
-        self._strict, self._sparse = strict, bool((storage_options or {}).get("sparse"))
-        self._store, self._prefix = _connect(self._url, self._options, read_only)
-        self._arrays: dict[str, Any] = {}
-        self._listed: dict[str, frozenset[str]] = {}
+        self.address = address
+        self.complete_arrays: frozenset[str] = frozenset()
+        """The arrays in which an absent chunk is a lost one, and does not stand for the fill value."""
+        self.checked_arrays: frozenset[str] = frozenset()
+        """The arrays whose checksums are compared here, for an error that names the store."""
+        self.advice = "Copy the store again."
+        """What to do about a chunk that is lost or damaged."""
+        self._connect = connect
+        self._metadata: dict[str, Buffer | None] = {}
+
+    @functools.cached_property
+    def connection(self) -> Store:
+        return self._connect(self.address)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self.__dict__ | {"_metadata": {}}
+        state.pop("connection", None)
+        return state
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, GuardedStore) and self.__reduce__() == other.__reduce__()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._url, {**self._options, "sparse": self._sparse}, self.read_only, self._strict)
+        return isinstance(other, GuardedStore) and (self.address, self.read_only) == (other.address, other.read_only)
 
     def __repr__(self) -> str:
-        return locations.redact(self._url, self._options)
+        return redact(self.address.url, self.address.options)
 
     __str__ = __repr__
 
     def with_read_only(self, read_only: bool = False) -> Self:
-        return type(self)(self._url, {**self._options, "sparse": self._sparse}, read_only, self._strict)
-
-    async def _retrying[T](self, request: Callable[..., Awaitable[T]], *args: Any) -> T:
-        for attempt in itertools.count():
-            try:
-                return await request(*args)
-            except Exception as error:
-                if (pause := locations.pause_after(error, attempt, self._url)) is None:
-                    raise locations.failure(error, self._url, self._options) from None
-                await asyncio.sleep(pause)
-        raise AssertionError
+        other = copy.copy(self)
+        Store.__init__(other, read_only=read_only)
+        return other
 
     async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
-        value = await self._retrying(self._store.get, self._prefix + key, prototype, byte_range)
-        if not (self._strict and (chunk := _CHUNK_KEY.fullmatch(key))):
-            return value
-        path, index = chunk["array"], tuple(map(int, re.findall(r"\d+", chunk["index"] or "")))
-        if value is None and not (self._sparse or await self._left_out_on_purpose(path, index)):
-            raise StoreError(
-                f"The chunk {key} of {path!r} is missing from {self}. If the store is incomplete, copy it again. If "
-                "its writer left out chunks that hold nothing but the fill value, set sparse=true in storage_options.",
-                str(self),
-            )
-        if value is not None and byte_range is None and await self._truncated(path, value):
-            raise StoreError(f"The chunk {key} of {path!r} in {self} is truncated. Copy the store again.", str(self))
+        if self.read_only and key.endswith(_METADATA) and byte_range is None:
+            if key not in self._metadata:  # so zarr and xarray see the same version, for one request
+                self._metadata[key] = await self._retrying(lambda: self.connection.get(key, prototype))
+            return self._metadata[key]
+
+        value = await self._retrying(lambda: self.connection.get(key, prototype, byte_range))
+        if chunk := _CHUNK_KEY.fullmatch(key):
+            array = chunk["array"]
+            if value is None and array in self.complete_arrays:
+                raise StoreError(f"The chunk {key} of {array!r} is missing from {self}. {self.advice}", str(self))
+            if value is not None and byte_range is None and await self._is_damaged(array, value):
+                raise StoreError(f"The chunk {key} of {array!r} in {self} is damaged. {self.advice}", str(self))
         return value
 
-    async def _array(self, path: str) -> Any:
-        if path not in self._arrays:
-            self._arrays[path] = await zarr.api.asynchronous.open_array(store=self, path=path, mode="r")
-        return self._arrays[path]
-
-    async def _truncated(self, path: str, chunk: Buffer) -> bool:
+    async def _is_damaged(self, path: str, chunk: Buffer) -> bool:
         """What decoding misses: zarr takes an empty shard for fill values, and Blosc reads on past a chunk's end."""
         if not len(chunk):
             return True
+        if path in self.checked_arrays:
+            return not has_right_checksum(chunk.to_bytes())
         header = chunk.as_numpy_array()[:16].tobytes()
-        if header[:1] != b"\x02" or int.from_bytes(header[12:], "little") <= len(chunk):
+        blosc_version, blosc_length = header[0], int.from_bytes(header[12:], "little")
+        if blosc_version != 2 or blosc_length <= len(chunk):
             return False
-        array = await self._array(path)
+        array = await zarr.api.asynchronous.open_array(store=self, path=path, mode="r")
         return array.shards is None and "blosc" in repr(array.compressors[-1:]).lower()
-
-    async def _left_out_on_purpose(self, path: str, index: tuple[int, ...]) -> bool:
-        """Writers skip chunks that hold only the fill value. Believe that only where no loss looks the same."""
-        array = await self._array(path)
-        dims = [*(getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS") or [])]
-        chunks = array.shards or array.chunks
-        if math.prod(map(min, chunks, array.shape, strict=False)) == 1 and not any(index):
-            return True  # a scalar, or the 0 that a time axis starts from
-        if "time" not in dims:
-            return array.ndim == 1 and dims != [path.rpartition("/")[2]]  # a label or a coefficient, and no axis
-        axis = dims.index("time")
-        steps = math.ceil(array.shape[axis] / chunks[axis])
-        if steps == 1 or math.prod(array.shape) // array.shape[axis] <= math.prod(chunks) // chunks[axis]:
-            return False
-        fill = array.metadata.fill_value
-        if fill is None or array.dtype.kind not in "fiu":
-            return False
-        if not (np.isnan(fill) or abs(fill) >= 1e15 or array.metadata.zarr_format == 2):
-            return False  # it would be read as a number
-        # Land, or a level below ground, is absent at every time.
-        keys = (array.metadata.encode_chunk_key((*index[:axis], step, *index[axis + 1 :])) for step in range(steps))
-        stored = await self._keys(path)
-        return bool(stored) and not any(f"{path}/{key}" in stored for key in keys)
-
-    async def _keys(self, path: str) -> frozenset[str]:
-        """The chunks that an array has, listed once."""
-        if path not in self._listed:
-            keys = [key async for key in self.list_prefix(f"{path}/")]
-            self._listed[path] = frozenset(filter(_CHUNK_KEY.fullmatch, keys))
-        return self._listed[path]
 
     async def get_partial_values(
         self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]
@@ -136,71 +128,57 @@ class GuardedStore(Store):
         return await asyncio.gather(*(self.get(key, prototype, part) for key, part in key_ranges))
 
     async def exists(self, key: str) -> bool:
-        return await self._retrying(self._store.exists, self._prefix + key)
+        return await self._retrying(lambda: self.connection.exists(key))
 
     async def set(self, key: str, value: Buffer) -> None:
-        await self._retrying(self._store.set, self._prefix + key, value)
+        self._check_writable()
+        url = f"{self.address.url}/{key}"
+        await asyncio.to_thread(locations.write_bytes, url, value.to_bytes(), self.address.options)
 
     async def delete(self, key: str) -> None:
-        await self._retrying(self._store.delete, self._prefix + key)
-
-    async def delete_dir(self, prefix: str) -> None:
-        await self._retrying(self._store.delete_dir, self._prefix + prefix)
-
-    async def _listing(self, method: Callable[[str], AsyncIterator[str]], prefix: str) -> Sequence[str]:
-        async def whole() -> Sequence[str]:
-            return [key async for key in method(self._prefix + prefix)]
-
-        return await self._retrying(whole)
+        self._check_writable()
+        await self._retrying(lambda: self.connection.delete(key))
 
     async def list_prefix(self, prefix: str) -> AsyncIterator[str]:
-        for key in await self._listing(self._store.list_prefix, prefix):
-            yield key.removeprefix(self._prefix)
+        for key in await self._retrying(lambda: _collect(self.connection.list_prefix(prefix))):
+            yield key
 
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
-        for name in await self._listing(self._store.list_dir, prefix):
+        for name in await self._retrying(lambda: _collect(self.connection.list_dir(prefix))):
             yield name
 
     def list(self) -> AsyncIterator[str]:
         return self.list_prefix("")
 
-
-def _connect(url: str, options: dict[str, Any], read_only: bool) -> tuple[Store, str]:
-    """A store and the prefix of `url` in it. obstore is faster than s3fs, so it serves where the options suffice."""
-    kind = locations.protocol(url)
-    if kind == "file":
-        return LocalStore(url, read_only=read_only), ""
-    flat = {**options, **(options.get("client_kwargs") or {})}
-    config = {_OBSTORE_S3.get(name): value for name, value in flat.items() if value and name != "client_kwargs"}
-    signed, placed = {"access_key_id", "skip_signature"} & {*config}, {"endpoint", "region"} & {*config}
-    if kind == "s3" and signed and placed and None not in config:
-        bucket, _, prefix = f"{url}/".partition("://")[2].partition("/")
-        return ObjectStore(_bucket(bucket, **config), read_only=read_only), prefix  # type: ignore[arg-type]
-    fs, path = locations.filesystem(url, options, **({"asynchronous": True} if kind in ("s3", "gs", "http") else {}))
-    if not fs.async_impl:
-        return FsspecStore.from_mapper(fs.get_mapper(path), read_only=read_only), ""
-    return FsspecStore(fs, read_only=read_only, path=path), ""
+    async def _retrying[T](self, request: Callable[[], Awaitable[T]]) -> T:
+        _cancel_at_exit(asyncio.get_running_loop())
+        backoff = Backoff()
+        while True:
+            try:
+                return await request()
+            except Exception as error:
+                pause = backoff.pause_after(error)
+                if pause is None:
+                    raise failure(error, self.address.url, self.address.options) from None
+            await asyncio.sleep(pause)
 
 
-@functools.lru_cache(maxsize=16)
-def _bucket(name: str, **config: Any) -> Any:
-    """One pool of connections for all the stores of a bucket. Retries are ours."""
-    from obstore.store import S3Store
-
-    plain = str(config.get("endpoint")).startswith("http://")
-    client: Any = {"allow_http": plain, "timeout": "10m", "read_timeout": "1m"}
-    return S3Store(name, client_options=client, retry_config={"max_retries": 0}, **config)
+async def _collect(keys: AsyncIterator[str]) -> Sequence[str]:
+    return [key async for key in keys]
 
 
-@atexit.register
-def _cancel_requests() -> None:
+@functools.cache
+def _cancel_at_exit(loop: asyncio.AbstractEventLoop) -> None:
     """When a chunk fails, zarr leaves the requests for its neighbours running, each to print a traceback at exit."""
 
-    async def cancel() -> None:
+    async def cancel_the_others() -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
 
-    if zarr.core.sync.loop[0] is not None:
-        zarr.core.sync.sync(cancel(), timeout=5)
+    @atexit.register
+    def cancel() -> None:
+        if loop.is_running():
+            with contextlib.suppress(TimeoutError):
+                asyncio.run_coroutine_threadsafe(cancel_the_others(), loop).result(timeout=5)

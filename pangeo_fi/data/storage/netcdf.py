@@ -1,105 +1,149 @@
-"""Opening one NetCDF file, here or in a bucket, without decoding or reading its fields."""
+"""Opening one NetCDF file, here or in a bucket, without decoding or reading its fields.
 
-import atexit
+No file is held open: each read opens it and closes it again. HDF5 locks a file for as long as it is open, which would
+keep users from changing their own data while a notebook or a worker lives.
+"""
+
+import contextlib
 import dataclasses
 import functools
 import math
 import os
 import tempfile
-import threading
+import uuid
+from collections.abc import Callable, Iterator
 from typing import IO, Any
-from uuid import uuid4
 
 import numpy as np
 import xarray as xr
-from xarray.backends.lru_cache import LRUCache
+from xarray.backends import BackendArray
+from xarray.core import indexing  # as xarray's guide to adding a backend has it
 
-from pangeo_fi.data.storage.locations import (
-    Location,
-    Options,
-    absolute,
-    failure,
-    filesystem,
-    options_for,
-    protocol,
-    redact,
-    retrying,
-)
+from pangeo_fi.data.storage.locations import Location, Options, absolute, filesystem, options_for, protocol
+from pangeo_fi.data.storage.redaction import describe, redact
+from pangeo_fi.data.storage.retries import failure, retrying
+from pangeo_fi.data.storage.signatures import HDF5, first_bytes, refuse_other_formats
 from pangeo_fi.errors import StoreError
 
 RAW: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "mask_and_scale": False}
 """How `tidy_fields` likes its input opened: it decodes with better messages, and unpacks in fewer passes."""
 
-_OPENING = threading.Lock()  # the NetCDF library is not safe in threads, and xarray guards only the reading of values
-_REMOTE_FILES: Any = LRUCache(32, on_evict=lambda _, file: file.close())
-
-
-@atexit.register
-def _close_remote_files() -> None:
-    """h5py complains if it is left to close them while the interpreter shuts down."""
-    while _REMOTE_FILES:
-        _REMOTE_FILES.popitem()[1].close()
+_OPEN: dict[str, Any] = {"decode_coords": False, "cache": False, "create_default_indexes": False, **RAW}
+_BLOCKS = {"cache_type": "blockcache", "block_size": 2**21, "cache_options": {"maxblocks": 4}}
 
 
 def open_file(url: Location, storage_options: Options = None) -> xr.Dataset:
     """The lazy, undecoded Dataset in a NetCDF file. A file that is missing, truncated or not NetCDF is an error."""
+    url = absolute(url)
     where = redact(url, storage_options)
-
-    def opened(store: Any) -> xr.Dataset:
-        return xr.open_dataset(
-            store, engine="store", decode_coords=False, cache=False, create_default_indexes=False, **RAW
-        )
-
+    start = first_bytes(url, storage_options)
+    refuse_other_formats(start, where)
     try:
         if protocol(url) == "file":
-            with _OPENING:
-                return opened(_whole(xr.backends.NetCDF4DataStore.open(absolute(url)), absolute(url), where))
-        fs, path = filesystem(url, storage_options)
-        signature = retrying(lambda: fs.cat_file(path, start=0, end=4), url, storage_options)[:4]
-        if signature != b"\x89HDF" and not signature.startswith(b"CDF"):
-            raise _unreadable(where, f"it starts with {signature!r}")
-        remote = _Remote(absolute(url), signature == b"\x89HDF", uuid4().hex, options_for(url, storage_options))
-        copy = None if remote.in_parts else _downloaded(remote)
-        with _OPENING:
-            if copy is None:
-                return opened(xr.backends.H5NetCDFStore(_RemoteManager(remote), mode="r"))
-            return opened(_whole(xr.backends.NetCDF4DataStore(_RemoteManager(remote), mode="r"), copy.name, where))
+            _require_whole(url, start, where)
+            return _open_on_disk(url)
+        remote = _RemoteFile(url, start.startswith(HDF5), options_for(url, storage_options))
+        if not remote.is_hdf5:
+            _require_whole(_downloaded(remote).name, start, where)
+        return retrying(remote.open, url, storage_options)
     except (StoreError, FileNotFoundError, PermissionError) as error:
         raise failure(error, url, storage_options) from None
     except (OSError, RuntimeError, ValueError) as error:
-        raise _unreadable(where, getattr(error, "strerror", None) or redact(error, storage_options)) from None
+        found = getattr(error, "strerror", None) or describe(error, url, storage_options)
+        message = f"{where} is not a NetCDF file, or is damaged or truncated ({found}). Copy it again."
+        raise StoreError(message, where) from None
+
+
+class _LazyValues(BackendArray):
+    """The values of one variable, of which ``read(key)`` gives a part."""
+
+    def __init__(self, variable: xr.Variable, read: Callable[[Any], np.ndarray]) -> None:
+        self.shape = variable.shape
+        self.dtype = variable.dtype
+        self.read = read
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER_1VECTOR, self.read)
+
+
+def _detached(opened: xr.Dataset, reader_of: Callable[[Any], Callable[[Any], np.ndarray]]) -> xr.Dataset:
+    """A Dataset that no longer needs the open file. Axes, bounds and text are read now, and fields by their reader."""
+    variables = {}
+    for name, variable in opened.variables.items():
+        is_bounds = variable.ndim == 2 and variable.shape[1] == 2
+        values: Any
+        if variable.ndim < 2 or is_bounds or variable.dtype.kind not in "iuf":
+            values = variable.values
+        else:
+            values = indexing.LazilyIndexedArray(_LazyValues(variable, reader_of(name)))
+        variables[name] = xr.Variable(variable.dims, values, variable.attrs, variable.encoding)
+    coords = xr.Coordinates({name: variables.pop(name) for name in opened.coords}, indexes={})
+    return xr.Dataset(variables, coords, opened.attrs)
+
+
+def _open_on_disk(path: str) -> xr.Dataset:
+    """xarray's variables open their file again when they are read, which is much quicker than a new Dataset."""
+    with xr.open_dataset(path, engine="netcdf4", **_OPEN) as opened:
+        ds = _detached(opened, lambda name: functools.partial(_read_and_close, opened.variables[name], opened))
+    # It travels with every task, only to close the file, so it need not bring hundreds of other variables along.
+    for name in list(opened.variables):
+        del opened[name]
+    opened.attrs = {}
+    return ds
+
+
+def _read_and_close(variable: xr.Variable, file: xr.Dataset, key: Any) -> np.ndarray:
+    try:
+        return variable[key].values
+    finally:
+        file.close()
 
 
 @dataclasses.dataclass(frozen=True)
-class _Remote:
-    """Opens a file at a URL, on any worker: NetCDF-4 in parts, and NetCDF-3, which no library reads so, from a copy."""
+class _RemoteFile:
+    """A file at a URL. NetCDF-4 is read in parts. No library reads NetCDF-3 so, and each process downloads a copy."""
 
     url: str = dataclasses.field(repr=False)
-    in_parts: bool
-    token: str
+    is_hdf5: bool
     options: dict[str, Any] = dataclasses.field(repr=False, compare=False)
+    opening: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
 
-    def __call__(self, mode: str = "r") -> Any:
-        import h5netcdf
-        import netCDF4
+    def open(self) -> xr.Dataset:
+        with self._dataset() as opened:
+            return _detached(opened, lambda name: functools.partial(self.read, name))
 
-        if not self.in_parts:
-            return netCDF4.Dataset(_downloaded(self).name)
+    def read(self, name: str, key: Any) -> np.ndarray:
+        def read_once() -> np.ndarray:
+            if not self.is_hdf5:
+                with self._dataset() as opened:
+                    return opened.variables[name][key].values
+            import h5netcdf
+
+            with self._stream() as stream, h5netcdf.File(stream, "r", phony_dims="access") as file:
+                return np.asarray(file.variables[name][key])  # xarray would first fetch every variable's attributes
+
+        return retrying(read_once, self.url, self.options)
+
+    @contextlib.contextmanager
+    def _dataset(self) -> Iterator[xr.Dataset]:
+        if self.is_hdf5:
+            with (
+                self._stream() as stream,
+                xr.open_dataset(stream, engine="h5netcdf", phony_dims="access", **_OPEN) as ds,
+            ):
+                yield ds
+        else:
+            copy = _downloaded(self)
+            with xr.open_dataset(copy.name, engine="netcdf4", **_OPEN) as ds:
+                yield ds
+
+    def _stream(self) -> Any:
         fs, path = filesystem(self.url, self.options)
-        blocks = {"cache_type": "blockcache", "block_size": 2**21, "cache_options": {"maxblocks": 4}}
-        file = retrying(lambda: fs.open(path, **blocks), self.url, self.options)
-        return h5netcdf.File(file, "r", decode_vlen_strings=True, phony_dims="access")
-
-
-class _RemoteManager(xr.backends.CachingFileManager):
-    """Keeps few remote files open, where xarray would keep 128, each with its buffers or its copy."""
-
-    def __init__(self, opener: _Remote, **settings: Any) -> None:
-        super().__init__(opener, **{**settings, "mode": "r", "cache": _REMOTE_FILES})
+        return fs.open(path, **_BLOCKS)
 
 
 @functools.lru_cache(maxsize=32)
-def _downloaded(file: _Remote) -> IO[bytes]:
+def _downloaded(file: _RemoteFile) -> IO[bytes]:
     """A copy that is deleted when it leaves this cache."""
     fs, path = filesystem(file.url, file.options)
     copy = tempfile.NamedTemporaryFile(suffix=".nc")  # noqa: SIM115
@@ -107,35 +151,37 @@ def _downloaded(file: _Remote) -> IO[bytes]:
     return copy
 
 
-def _whole(store: Any, path: str, where: str) -> Any:
-    """`store`, unless it is a truncated NetCDF-3 file, in which the library would read zeros past the end."""
-    file = store.ds
-    with store.lock:
-        needed = _classic_size(file) if store.format.startswith("NETCDF3") else 0
+def _require_whole(path: str, start: bytes, where: str) -> None:
+    """Refuse a truncated NetCDF-3 file, in which the library would read zeros past the end."""
+    if not start.startswith(b"CDF"):
+        return
+    with xr.open_dataset(path, engine="netcdf4", decode_cf=False, create_default_indexes=False) as ds:
+        needed = _classic_size(ds, version=start[3])
     if (size := os.path.getsize(path)) < needed:
-        store.close()
         raise StoreError(f"{where} is truncated: it has {size} of {needed} bytes. Copy it again.", where)
-    return store
 
 
-def _unreadable(where: str, found: str) -> StoreError:
-    return StoreError(f"{where} is not a NetCDF file, or is damaged or truncated ({found}). Copy it again.", where)
-
-
-def _classic_size(file: Any) -> int:
+def _classic_size(ds: xr.Dataset, version: int) -> int:
     """The least size of a complete NetCDF-3 file, from the format's layout of its header and its variables."""
-    word = 8 if file.data_model == "NETCDF3_64BIT_DATA" else 4
-    offset = 4 if file.data_model == "NETCDF3_CLASSIC" else 8
+    count = 8 if version == 5 else 4  # the bytes of a length
+    offset = 4 if version == 1 else 8  # of a position in the file
+    tag = 4  # of a type, or of the start of a list
 
-    def item(size: int) -> int:
-        return word + 4 * math.ceil(size / 4)
+    def padded(length: int) -> int:
+        return count + 4 * math.ceil(length / 4)
 
-    def attributes(owner: Any) -> int:
-        sizes = {name: len(v) if isinstance(v, str) else np.asarray(v).nbytes for name, v in owner.__dict__.items()}
-        return 4 + word + sum(item(len(name)) + 4 + item(size) for name, size in sizes.items())
+    def attributes(attrs: dict[Any, Any]) -> int:
+        size = tag + count
+        for name, value in attrs.items():
+            length = len(value) if isinstance(value, str) else np.asarray(value).nbytes
+            size += padded(len(name)) + tag + padded(length)
+        return size
 
-    size = 4 + word + 2 * (4 + word) + sum(item(len(name)) + word for name in file.dimensions) + attributes(file)
-    for name, variable in file.variables.items():
-        size += item(len(name)) + word * (2 + variable.ndim) + attributes(variable) + 4 + offset
-        size += math.prod(variable.shape) * variable.dtype.itemsize
+    size = 4 + count  # the signature, and the number of records
+    size += tag + count + sum(padded(len(str(dim))) + count for dim in ds.dims)
+    size += attributes(ds.attrs)
+    size += tag + count
+    for name, variable in ds.variables.items():
+        size += padded(len(str(name))) + count * (2 + variable.ndim) + attributes(variable.attrs) + tag + offset
+        size += variable.size * variable.dtype.itemsize
     return size

@@ -1,11 +1,13 @@
 """One ``[data]`` table: where fields come from."""
 
+import re
 from typing import Any, Literal, Self
 
 import pydantic
 
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.settings import Settings
-from pangeo_fi.study.config.values import Choice, Date, Label, Place, place
+from pangeo_fi.study.config.values import Choice, Date, Label, Place, listed, place
 
 Level = float | str
 ONLY_WITH = {
@@ -20,10 +22,11 @@ class DataSource(Settings):
     """Where fields come from. Give one of `path`, `catalog` and `simulate`."""
 
     path: Place | list[Place] | dict[str, Place | list[Place]] | None = None
-    """A NetCDF file, glob, folder, Zarr store or text table; a list of them; or a table from each member's label to
-    its own."""
+    """A NetCDF file, glob, folder, Zarr or Icechunk store, set of kerchunk references or text table; a list of them;
+    or a table from each member's label to its own."""
     catalog: str | None = None
-    """``"cmip6"``, ``"e3sm"``, ``"merra2"``, or the path or URL of an Intake-ESM catalog."""
+    """``"cmip6"``, ``"e3sm"``, ``"merra2"``, ``"cesm1-le"``, ``"cesm2-le"``, or the path or URL of an Intake-ESM
+    catalog."""
     simulate: Literal["e3sm", "hswv", "models"] | None = None
     """Simulated fields with known causes, from `simulate_e3sm`, `simulate_hswv` or `simulate_models`."""
     variables: list[str] | None = None
@@ -78,18 +81,28 @@ class DataSource(Settings):
     options: dict[str, Any] = pydantic.Field(default_factory=dict)
     """With `simulate`: the simulator's keywords, such as ``members = 5``."""
 
+    def with_credentials(self, location: str) -> str:
+        """The path in this table that `location` is the redacted form of, or else `location`."""
+        runs = self.path.values() if isinstance(self.path, dict) else [self.path or []]
+        typed = {redact(path, self.storage_options): path for paths in runs for path in listed(paths)}
+        return typed.get(location, location)
+
     @pydantic.field_validator("catalog")
     @classmethod
     def _built_in_or_place(cls, given: str | None, info: pydantic.ValidationInfo) -> str | None:
-        return given if given is None or given.isalnum() else place(given, info)
+        return given if given is None or re.fullmatch(r"[\w-]+", given) else place(given, info)
 
     @pydantic.model_validator(mode="after")
     def _settings_apply(self) -> Self:
         kinds = [kind for kind in ONLY_WITH if getattr(self, kind) is not None]
         if len(kinds) != 1:
             raise ValueError(f"Give one of `path`, `catalog` and `simulate`. Found {' and '.join(kinds) or 'none'}.")
-        needs = {name: f"`{kind}`" for kind, names in ONLY_WITH.items() if kind not in kinds for name in names}
-        needs |= dict.fromkeys(READING if self.simulate else (), "`path` or `catalog`")
+        needs: dict[str, str] = {}
+        for kind, names in ONLY_WITH.items():
+            if kind not in kinds:
+                needs |= dict.fromkeys(names, f"`{kind}`")
+        if self.simulate:
+            needs |= dict.fromkeys(READING, "`path` or `catalog`")
         if wrong := [f"`{name}` needs {needs[name]}." for name in needs if name in self.model_fields_set]:
             raise ValueError(" ".join(wrong))
         if self.skip_bad and not (self.catalog or self.members is True or isinstance(self.path, dict)):

@@ -21,11 +21,17 @@ def _date(given: Any) -> Any:
         raise ValueError(f'Write the date in quotes, as "1991-06". Found the number {given}.')
     text = str(given).strip() if isinstance(given, str | int | datetime.date) else given
     if isinstance(text, str):
-        times.within(np.array([2000]), (text, None))
+        times.within(np.array([2000]), (text, None))  # raises if it is no date
     return text
 
 
+def listed(given: Any) -> list[Any]:
+    """Where a list is expected, one value may stand alone."""
+    return given if isinstance(given, list) else [given]
+
+
 def place(given: str, info: pydantic.ValidationInfo) -> str:
+    """The absolute location of a path or URL as it was typed."""
     if not given.strip():
         raise ValueError("The path is empty.")
     if not given.isprintable():
@@ -46,13 +52,15 @@ def chosen(ds: xr.Dataset, choice: Choice) -> xr.Dataset:
         along = [str(key) for key in (*ds.coords, *ds.dims) if ds[key].ndim == 1 and key != "time"]
         if name not in along:
             raise unknown("dimension", name, along)
-        present, dim = ds[name].values.tolist(), ds[name].dims[0]
+        present = ds[name].values.tolist()
         positions = []
-        for label in wanted if isinstance(wanted, list) else [wanted]:
-            if not (found := [at for at, own in enumerate(present) if label == own or str(label) == str(own)]):
+        for label in listed(wanted):
+            found = [position for position, own in enumerate(present) if label == own or str(label) == str(own)]
+            if not found:
                 raise unknown(name, label, present)
             positions += found
         if not positions:
             raise InputError(f"The list of labels for {name!r} is empty.")
-        ds = ds.isel({dim: positions if isinstance(wanted, list) or len(positions) > 1 else positions[0]})
+        keeps_dim = isinstance(wanted, list) or len(positions) > 1
+        ds = ds.isel({ds[name].dims[0]: positions if keeps_dim else positions[0]})
     return ds

@@ -1,5 +1,4 @@
 import pickle
-import shutil
 
 import numcodecs
 import numpy as np
@@ -7,8 +6,8 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.data.storage import locations
-from pangeo_fi.data.storage.stores import fingerprint, open_store, redact, zarr_store
+from pangeo_fi.data.storage import locations, retries
+from pangeo_fi.data.storage.stores import open_store, zarr_store
 from tests.layouts import field
 from tests.proxy import through_proxy, traffic
 
@@ -23,6 +22,7 @@ def chunk_of(store, *index):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", ["s3", "gcs"])
 @pytest.mark.parametrize("zarr_format", [2, 3])
 @pytest.mark.parametrize("consolidated", [True, False])
@@ -44,14 +44,46 @@ def test_declared_fill_values_are_missing(tmp_path, zarr_format):
 
 @pytest.mark.parametrize("zarr_format", [2, 3])
 @pytest.mark.parametrize("chunks", [{"time": 6}, {"time": 6, "lat": 2}, {"lat": 2}])
-@pytest.mark.parametrize("dtype", ["float32", "int32"])
-def test_a_lost_chunk_is_an_error_that_names_the_store(tmp_path, zarr_format, chunks, dtype):
-    store = tmp_path / "a.zarr"
-    field().astype(dtype).chunk(chunks).to_zarr(store, zarr_format=zarr_format)
+@pytest.mark.parametrize(("dtype", "blank"), [("float32", np.nan), ("int32", 0)])
+def test_chunks_that_xarray_leaves_out_hold_the_fill_value(tmp_path, zarr_format, chunks, dtype, blank):
+    ds, store = field().astype(dtype), tmp_path / "a.zarr"
+    ds["tas"][:6] = ds["tas"][:, :2] = blank
+    ds.chunk(chunks).to_zarr(store, zarr_format=zarr_format)
+    assert not chunk_of(store, 0, 0, 0).exists()
+    np.testing.assert_array_equal(open_store(store)["tas"], ds["tas"])
+
+
+def ingested(folder):
+    field().to_netcdf(folder / "a.nc")
+    pfi.ingest(folder / "a.nc", folder)
+    return folder / "tas.zarr"
+
+
+def test_in_an_ingested_store_a_lost_chunk_is_an_error_that_names_it(tmp_path):
+    store = ingested(tmp_path)
     chunk_of(store, 0, 0, 0).unlink()
-    with pytest.raises(pfi.StoreError, match=r"chunk .* of 'tas' is missing from .*a\.zarr") as caught:
-        pfi.open_fields(store).compute()
+    with pytest.raises(pfi.StoreError, match=r"chunk .* of 'tas' is missing from .*tas\.zarr") as caught:
+        pickle.loads(pickle.dumps(pfi.open_fields(store))).compute()
     assert caught.value.location == str(store)
+    assert open_store(store, {"sparse": True})["tas"].isnull().all()
+
+
+def test_a_store_that_a_user_derives_from_an_ingested_one_is_not_held_to_that(tmp_path):
+    ds = pfi.open_fields(ingested(tmp_path)).where(lambda ds: ds.lat > 0).assign_attrs(ingested="carried along")
+    ds.chunk(lat=2).to_zarr(tmp_path / "mine.zarr")
+    assert not chunk_of(tmp_path / "mine.zarr", 0, 0, 0).exists()
+    np.testing.assert_array_equal(pfi.open_fields(tmp_path / "mine.zarr")["tas"], ds["tas"])
+
+
+@pytest.mark.parametrize("array", ["tas", "lat", "time"])
+def test_a_changed_byte_in_an_ingested_store_never_becomes_a_number(tmp_path, array):
+    store = ingested(tmp_path)
+    [chunk] = [path for path in (store / array / "c").rglob("*") if path.is_file()]
+    content = bytearray(chunk.read_bytes())
+    content[-6] ^= 1
+    chunk.write_bytes(content)
+    with pytest.raises(pfi.StoreError, match=r"tas\.zarr"):
+        pfi.open_fields(store).compute()
 
 
 def test_a_lost_coordinate_is_an_error(tmp_path):
@@ -67,13 +99,6 @@ def test_land_that_the_writer_left_out_is_missing_data(tmp_path, zarr_format):
     ds.chunk(time=6, lat=2).to_zarr(store, zarr_format=zarr_format, write_empty_chunks=False)
     assert not chunk_of(store, 0, 0, 0).exists()
     np.testing.assert_array_equal(pfi.open_fields(store)["tas"], ds["tas"])
-
-
-def test_sparse_says_that_absent_chunks_are_meant(tmp_path):
-    ds = field().where(lambda ds: ds.lat > 0)
-    ds.chunk(lat=2).to_zarr(tmp_path / "a.zarr", write_empty_chunks=False)
-    opened = pfi.open_fields(tmp_path / "a.zarr", storage_options={"sparse": True})
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(opened))["tas"], ds["tas"])
 
 
 @pytest.mark.parametrize("lost", [1, 9, 2000, 10**9])
@@ -97,6 +122,7 @@ def test_a_truncated_chunk_never_becomes_numbers(tmp_path, zarr_format, encoding
         pfi.open_fields(store).compute()
 
 
+@pytest.mark.slow
 def test_missing_and_damaged_stores_are_named(tmp_path, s3):
     with pytest.raises(pfi.StoreError, match=r"no Zarr store at s3://archive/.*gone\.zarr"):
         open_store(s3.url("gone.zarr"), s3.options)
@@ -106,18 +132,47 @@ def test_missing_and_damaged_stores_are_named(tmp_path, s3):
         open_store(tmp_path / "a.zarr")
 
 
-@pytest.mark.parametrize("extra", [{}, {"config_kwargs": {"read_timeout": 30}}], ids=["obstore", "s3fs"])
-def test_a_fault_that_lasts_is_tried_again_and_then_named(s3, monkeypatch, extra):
-    monkeypatch.setattr(locations, "PAUSES", (0.01, 0.01))
+@pytest.mark.slow
+def test_a_fault_that_lasts_is_tried_again_and_then_named(s3, monkeypatch):
+    monkeypatch.setattr(retries, "PATIENCE", 1.0)
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
     with through_proxy(s3, delay=0, failing=1) as broken:
         with pytest.raises(pfi.StoreError, match=r"s3://archive/a\.zarr"):
-            open_store("s3://archive/a.zarr", broken.options | extra)
+            open_store("s3://archive/a.zarr", broken.options)
         requests = traffic(broken)["requests"]
-    assert max(map(requests.count, requests)) >= 3
+    assert max(map(requests.count, requests)) >= 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["s3", "web"])
+def test_every_kind_of_passing_fault_is_outlasted(s3, monkeypatch, way):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+    url = s3.url("a.zarr")
+    field().chunk(time=1).to_zarr(zarr_store(url, s3.options))
+    for name in s3.fs.find(url):
+        s3.fs.chmod(name, "public-read")
+    with through_proxy(s3, delay=0, failing=0.3) as flaky:
+        url = url if way == "s3" else url.replace("s3:/", flaky.options["endpoint_url"])
+        np.testing.assert_array_equal(open_store(url, flaky.options)["tas"], field()["tas"])
+        assert traffic(flaky)["failed"] > 5
+
+
+@pytest.mark.slow
+def test_explicit_keys_go_without_the_environments_session_token(s3, monkeypatch):
+    for variable in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+        monkeypatch.setenv(variable, "from-the-environment")
+    with through_proxy(s3, delay=0, failing=0) as watched:
+        url = watched.url("a.zarr")
+        field().to_zarr(zarr_store(url, watched.options))
+        open_store(url, watched.options).load()
+        tokens = traffic(watched)["tokens"]
+    assert tokens
+    assert all("moto-key-id" in token and "security-token" not in token for token in tokens)
+
+
+@pytest.mark.slow
 def test_a_store_on_a_web_server(s3):
     url = s3.url("a.zarr")
     field().to_zarr(zarr_store(url, s3.options))
@@ -129,29 +184,10 @@ def test_a_store_on_a_web_server(s3):
     xr.testing.assert_equal(open_store(url, anonymous), field())
 
 
-def test_a_fingerprint_changes_only_with_the_data(tmp_path, s3, gcs):
-    for url, options in [(str(tmp_path / "a.zarr"), {}), *((b.url("a.zarr"), b.options) for b in (s3, gcs))]:
-        plain = {"tas": {"compressors": None}}  # so that no size changes
-        field(0).to_zarr(zarr_store(url, options), encoding=plain)
-        before = fingerprint(url, options)
-        assert fingerprint(url, options) == before
-        field(1).to_zarr(zarr_store(url, options), mode="r+")
-        assert fingerprint(url, options) != before
-    shutil.rmtree(tmp_path / "a.zarr")
-    with pytest.raises(pfi.StoreError, match="does not exist"):
-        fingerprint(tmp_path / "a.zarr")
-
-
+@pytest.mark.slow
 def test_gcs_keeps_a_final_carriage_return(gcs):
     locations.write_bytes(url := gcs.url("chunk"), b"\n\r", gcs.options)
     assert locations.read_bytes(url, gcs.options) == b"\n\r"
-
-
-def test_redact():
-    assert redact("at https://me:pw@host/a.zarr?sig=abc&x=1 now") == "at https://host/a.zarr now"
-    assert redact("s3://bucket/run?.zarr") == "s3://bucket/run?.zarr"
-    options = {"client_kwargs": {"aws_secret_access_key": "0123456789", "region_name": "us-west-2"}}
-    assert redact("0123456789 in us-west-2", options) == "*** in us-west-2"
 
 
 def test_options_go_only_to_the_service_that_they_are_for(monkeypatch):
@@ -162,3 +198,5 @@ def test_options_go_only_to_the_service_that_they_are_for(monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "from-here")
     assert locations.options_for("s3://mine/x")["key"] == "from-here"
     assert "key" not in locations.options_for("s3://mine/x", {"anon": True})
+    assert locations.options_for("s3://mine/x", {"key": "k", "secret": "s"}) == {"key": "k", "secret": "s"}
+    assert locations.options_for("s3://ncar-cesm-lens/atm/x.zarr") == {"anon": True}

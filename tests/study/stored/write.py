@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import pangeo_fi as pfi
-from pangeo_fi.study.store.results import FORMAT_VERSION
+from pangeo_fi.study.store.store import FORMAT_VERSION
 from tests.study.studies import ESN, NETWORK, run, simulated, write
 
 SIZE = 'months = 48, grid = [4, 6], start = "1990-01"'
