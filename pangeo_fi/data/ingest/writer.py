@@ -4,121 +4,129 @@ Chunks go first and the metadata last, the root's `zarr.json` last of all. Until
 store, or the store as it was. A chunk that is there is whole, so the chunks themselves record how far the work got.
 """
 
-import collections
-import contextlib
+import dataclasses
 import math
+import posixpath
+import re
 import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import dask
 import dask.array
-import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 
-from pangeo_fi.cluster.progress import track
-from pangeo_fi.cluster.tasks import active_client, stream, waiting_for
+from pangeo_fi.cluster.runs import map_runs
 from pangeo_fi.data.cf import times
-from pangeo_fi.data.grid import axes as grid
-from pangeo_fi.data.storage.locations import Options, filesystem, read_bytes, retrying, write_bytes
+from pangeo_fi.data.ingest.layout import Blocks, chunk_shape
+from pangeo_fi.data.storage.fingerprints import digest
+from pangeo_fi.data.storage.folder import Folder
+from pangeo_fi.data.storage.locations import finished_name
 from pangeo_fi.data.storage.stores import zarr_store
+from pangeo_fi.errors import StoreError
 
+ROOT = "zarr.json"
 UNFINISHED = "unfinished.txt"
 """The file in a store that is being written. It says which inputs the new chunks come from."""
 
-CHUNK_BYTES = 16e6
-BLOCK_BYTES = 256e6
+_STORE_FILE = re.compile(rf"{re.escape(UNFINISHED)}|([^/]+/)?zarr\.json|[^/]+/c(/\d+)*")
 
 
-def _new_encoding(field: xr.DataArray) -> dict[str, Any]:
-    """Chunks of whole maps, one level at a time, over whole years where they fit. Quick to unpack, and checksummed."""
-    from zarr.codecs import BloscCodec, Crc32cCodec
+@dataclasses.dataclass(frozen=True)
+class Update:
+    """What a store should hold, and how much of that it has."""
 
-    space = grid.space_dims(field)
-    one_map = math.prod(field.sizes[dim] for dim in space) * field.dtype.itemsize
-    one_time = field.nbytes // field.sizes.get("time", 1)
-    steps = int(np.clip(min(CHUNK_BYTES / one_map, BLOCK_BYTES / one_time), 1, 120))
-    along = {**{dim: field.sizes[dim] for dim in space}, "time": steps - steps % 12 or steps}
-    packing = [BloscCodec(cname="lz4", shuffle="shuffle", typesize=field.dtype.itemsize), Crc32cCodec()]
-    return {"chunks": tuple(along.get(str(dim), 1) for dim in field.dims), "compressors": packing}
-
-
-def keys_in(url: str, storage_options: Options) -> list[str]:
-    """Every object under `url`, relative to it."""
-    fs, path = filesystem(url, storage_options)
-    return [name.removeprefix(f"{path}/") for name in retrying(lambda: fs.find(path), url, storage_options)]
+    ds: xr.Dataset
+    """One field, with its coordinates and the store's attributes."""
+    stored_times: int = 0
+    damaged_blocks: Sequence[int] = ()
+    layouts: Mapping[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    """The chunks and codecs of the arrays that exist. They stay, so that the old metadata read the store throughout."""
 
 
-def write_field(ds: xr.Dataset, url: str, storage_options: Options, inputs: str, stored: int = 0) -> None:
-    """Write the one field of `ds`, whose first `stored` times are in the store already, with its `encoding`.
-
-    `inputs` changes whenever the values would: chunks left by an unfinished write of the same inputs are kept.
-    """
+def write(folder: Folder, update: Update, require_held: Callable[[], None]) -> None:
+    """Bring the store in `folder` up to date, under its lease. What an interrupted call wrote is not written again."""
     import zarr
 
-    [(name, field)] = ds.data_vars.items()
-    encoding = {key: field.encoding[key] for key in ("chunks", "compressors")} if stored else _new_encoding(field)
-    chunks, axis = encoding["chunks"], field.dims.index("time") if "time" in field.dims else 0
-    inputs = f"{inputs} {chunks}"
-    skeleton = _skeleton(ds, str(name), encoding)
+    [(name, field)] = update.ds.data_vars.items()
+    skeleton = _skeleton(update)
     metadata: Any = zarr.open_array(skeleton, path=str(name), mode="r").metadata
-    place = zarr.storage.StorePath(zarr_store(url, storage_options), str(name))
+    place = zarr.storage.StorePath(zarr_store(folder.url, folder.storage_options), str(name))
     target: Any = zarr.Array(zarr.AsyncArray(metadata, place, config={"write_empty_chunks": True}))
+    blocks = Blocks(field, target.chunks)
 
-    step = chunks[axis]
-    blocks = {key: int(key.split("/")[2 + axis]) for key in keys_in(url, storage_options) if _is_chunk(key, str(name))}
-    new = {key: block for key, block in blocks.items() if block * step >= stored}
-    if read_bytes(f"{url}/{UNFINISHED}", storage_options) != inputs.encode():
-        _remove(url, list(new), storage_options)
-        write_bytes(f"{url}/{UNFINISHED}", inputs.encode(), storage_options)
-        new = {}
-    counts, total = collections.Counter(new.values()), target.cdata_shape[axis]
-    to_do = [block for block in range(stored // step, total) if counts[block] < target.nchunks // total]
+    first_new = math.ceil(update.stored_times / blocks.steps)  # the first block with no stored time
+    inputs = digest([update.ds.attrs, update.stored_times, target.chunks]).encode()
+    if folder.read(UNFINISHED) != inputs:
+        left_by_others = blocks.files_of_each(folder.sizes(str(name)))
+        require_held()
+        folder.remove([chunk for block, chunks in left_by_others.items() if block >= first_new for chunk in chunks])
+        folder.write({UNFINISHED: inputs})
+    to_write = set(range(blocks.count)) - blocks.complete(folder.sizes(str(name)))
+    to_write |= set(update.damaged_blocks)
+    if update.stored_times % blocks.steps and field.sizes["time"] > update.stored_times:
+        to_write.add(first_new - 1)  # it has room for more times
+    in_order = sorted(to_write)
 
-    def write(block: int) -> None:
-        region = (*[slice(None)] * axis, slice(block * step, min((block + 1) * step, field.shape[axis])))
-        waiting_for(
-            active_client(), dask.array.store, field.data[region].rechunk(chunks), target, regions=region, lock=False
+    def write_block(run: Mapping[str, int]) -> Delayed:
+        require_held()
+        first = in_order[run["block"]] * blocks.steps
+        region = (*[slice(None)] * blocks.axis, slice(first, min(first + blocks.steps, field.shape[blocks.axis])))
+        values = field.data[region].rechunk(target.chunks)
+        return dask.delayed(_discard)(dask.array.store(values, target, regions=region, lock=False, compute=False))
+
+    map_runs(write_block, {"block": len(in_order)}, f"Writing {name}")
+    if not to_write <= blocks.complete(folder.sizes(str(name))):
+        raise StoreError(
+            f"The workers wrote {name}, but it did not arrive in {folder.name}: they do not share this disk. Ingest to "
+            "a bucket, or to a folder that the workers mount.",
+            folder.name,
         )
 
-    collections.deque(track(stream(write, to_do), f"Writing {name}", len(to_do)), maxlen=0)
-    for key in sorted(skeleton, key=lambda key: (key == "zarr.json", key.endswith("zarr.json"))):
-        write_bytes(f"{url}/{key}", skeleton[key].to_bytes(), storage_options)
-    tidy_up(url, storage_options)
+    files = {file: content.to_bytes() for file, content in skeleton.items()}
+    root = files.pop(ROOT)
+    require_held()
+    folder.write({file: content for file, content in files.items() if posixpath.basename(file) != ROOT})
+    folder.write({file: content for file, content in files.items() if posixpath.basename(file) == ROOT})
+    require_held()
+    folder.write({ROOT: root})
 
 
-def tidy_up(url: str, storage_options: Options) -> None:
-    """Remove what writing leaves behind in a finished store."""
-    left = [key for key in keys_in(url, storage_options) if key == UNFINISHED or key.endswith(".partial")]
-    _remove(url, left, storage_options)
+def tidy_up(folder: Folder) -> None:
+    """Remove what writing leaves behind in a finished store: its mark, and the drafts of a writer that was killed."""
+    files = folder.sizes()
+    drafts = [file for file in files if finished_name(file) != file and _STORE_FILE.fullmatch(finished_name(file))]
+    folder.remove([*drafts, *files.keys() & {UNFINISHED}])
 
 
-def _is_chunk(key: str, name: str) -> bool:
-    return key.startswith(f"{name}/c/") and key.rpartition("/")[2].isdigit()
+def _discard(_: object) -> None:
+    """Ends a block's graph, so that nothing travels back from the workers."""
 
 
-def _remove(url: str, keys: list[str], storage_options: Options) -> None:
-    fs, path = filesystem(url, storage_options)
-
-    def remove(key: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            fs.rm_file(f"{path}/{key}")
-
-    collections.deque(stream(lambda key: retrying(lambda: remove(key), url, storage_options), keys), maxlen=0)
-
-
-def _skeleton(ds: xr.Dataset, name: str, own: dict[str, Any]) -> dict[str, Any]:
-    """The store's metadata and coordinates, in memory."""
+def _skeleton(update: Update) -> dict[str, Any]:
+    """The store's metadata and coordinates, in memory. Fields are quick to unpack, and every array has checksums."""
+    from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
     from zarr.storage import MemoryStore
 
-    encoding: dict[Any, Any] = {coord: {"chunks": ds[coord].shape} for coord in ds.coords}
-    encoding[name] = own
+    ds = update.ds
+    [(name, field)] = ds.data_vars.items()
+    encoding: dict[Any, dict[str, Any]] = {}
+    for coord in ds.coords:
+        encoding[coord] = {"chunks": ds[coord].shape, "compressors": [ZstdCodec(), Crc32cCodec()]}
+    blosc = BloscCodec(cname="lz4", shuffle="shuffle", typesize=field.dtype.itemsize)
+    encoding[name] = {"chunks": chunk_shape(field), "compressors": [blosc, Crc32cCodec()]}
     if "time" in ds.dims:  # the same units and chunks however long it grows, so that old metadata still read it
         units = {"units": "hours since 1850-01-01", "calendar": times.calendar(ds["time"])}
-        encoding["time"] = {"chunks": (8192,), "dtype": "float64", **units}
-    empty = dask.array.empty(ds[name].shape, dtype=ds[name].dtype, chunks=own["chunks"])
+        encoding["time"] |= {"chunks": (8192,), "dtype": "float64", **units}
+    for array in encoding.keys() & update.layouts.keys():
+        encoding[array] |= update.layouts[array]
+
+    empty = dask.array.empty(field.shape, dtype=field.dtype, chunks=encoding[name]["chunks"])
     text = {key: coord.astype(object) for key, coord in ds.coords.variables.items() if coord.dtype.kind == "U"}
     blank = ds.copy(data={name: empty}).assign_coords(text).drop_encoding()  # Zarr 3 has no text of fixed width
-    objects: dict[str, Any] = {}
+    files: dict[str, Any] = {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        blank.to_zarr(MemoryStore(objects), encoding=encoding, compute=False, zarr_format=3, write_empty_chunks=True)
-    return objects
+        blank.to_zarr(MemoryStore(files), encoding=encoding, compute=False, zarr_format=3, write_empty_chunks=True)
+    return files

@@ -1,11 +1,12 @@
 import contextlib
 import itertools
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import dask.array
+import dask
 import intake
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from click.testing import CliRunner
 
 import pangeo_fi as pfi
 from pangeo_fi.cli.main import main
-from pangeo_fi.data.ingest import writer
+from pangeo_fi.data.ingest import layout
+from pangeo_fi.data.storage import locations
 from tests.layouts import e3sm_files, field, merra2_files
 from tests.proxy import through_proxy, traffic
 from tests.servers import wait_until
@@ -24,7 +26,7 @@ STORE = "M.historical.r1i1p1f1.Amon.tas.gn.zarr"
 
 @pytest.fixture
 def five_months_to_a_chunk(monkeypatch):
-    monkeypatch.setattr(writer, "CHUNK_BYTES", 5 * 24 * 4)
+    monkeypatch.setattr(layout, "CHUNK_BYTES", 5 * 24 * 4)
 
 
 def contents(folder):
@@ -97,22 +99,29 @@ def test_plain_intake_esm_opens_an_ingested_cmip_tree(data, tmp_path):
     assert "license" in ds.attrs
 
 
+class Stopped(Exception):
+    pass
+
+
 def stops(files, out, allowed):
     """Ingest, but stop after `allowed` writes. Whether it came to that."""
     writes = itertools.count()
 
-    def counted(write):
-        return lambda *args, **options: write(*args, **options) if next(writes) < allowed else sys.exit()
+    write_bytes = locations.write_bytes
 
-    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(SystemExit):
-        patch.setattr(writer, "stream", map)
-        patch.setattr(writer, "write_bytes", counted(writer.write_bytes))
-        patch.setattr("dask.array.store", counted(dask.array.store))
+    def counted(url, *args):
+        if ".zarr/" in url and next(writes) >= allowed:
+            raise Stopped
+        write_bytes(url, *args)
+
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Stopped), dask.config.set(scheduler="synchronous"):
+        patch.setattr(locations, "write_bytes", counted)
         pfi.ingest(files, out)
         return False
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("appending", [False, True])
 @pytest.mark.usefixtures("five_months_to_a_chunk")
 def test_stopped_at_any_write_a_reader_sees_nothing_new_and_a_second_run_finishes(tmp_path, appending):
@@ -136,13 +145,14 @@ def test_stopped_at_any_write_a_reader_sees_nothing_new_and_a_second_run_finishe
 
 
 @pytest.mark.usefixtures("five_months_to_a_chunk")
+@pytest.mark.slow
 def test_a_killed_ingest_goes_on_where_it_stopped(s3, tmp_path):
     files, root = yearly_files(tmp_path / "files", range(2000, 2010)), s3.url()
     clean = pfi.ingest(files, f"{root}/clean", storage_options=s3.options).df["zstore"][0]
     killed = clean.replace("/clean/", "/killed/")
     with through_proxy(s3, delay=0.1, failing=0) as slow:
-        job = "import pangeo_fi as pfi, pangeo_fi.data.ingest.writer as w; "
-        job += f"w.CHUNK_BYTES = {writer.CHUNK_BYTES}; "
+        job = "import pangeo_fi as pfi, pangeo_fi.data.ingest.layout as w; "
+        job += f"w.CHUNK_BYTES = {layout.CHUNK_BYTES}; "
         job += f"pfi.ingest({str(files)!r}, '{root}/killed', storage_options={slow.options})"
         with subprocess.Popen([sys.executable, "-c", job]) as process:
             wait_until(lambda: process.poll() is not None or len(s3.fs.find(killed)) > 4, "the first chunks")
@@ -166,7 +176,7 @@ def test_a_killed_ingest_goes_on_where_it_stopped(s3, tmp_path):
 def test_chunks_left_from_other_files_are_not_believed(tmp_path):
     files = yearly_files(tmp_path / "files", [2000])
     assert stops(files, tmp_path / "out", allowed=4)
-    assert len(contents(tmp_path / "out")) == 3
+    assert len(contents(tmp_path / "out")) == 4
     field(1, "2000-01", 12).to_netcdf(next(files.iterdir()))
     np.testing.assert_array_equal(
         pfi.load(pfi.ingest(files, tmp_path / "out"), "tas")["tas"][0], field(1, months=12)["tas"]
@@ -189,7 +199,7 @@ def test_what_is_stored_never_changes(tmp_path):
 @pytest.mark.usefixtures("five_months_to_a_chunk")
 def test_later_files_take_the_stores_precision_and_chunks(tmp_path, monkeypatch):
     pfi.ingest(files := yearly_files(tmp_path / "files", [2000]), tmp_path / "out")
-    monkeypatch.setattr(writer, "CHUNK_BYTES", 1e6)
+    monkeypatch.setattr(layout, "CHUNK_BYTES", 1e6)
     field(1, "2001-02", 11).astype(float).to_netcdf(files / "tas_Amon_M_historical_r1i1p1f1_gn_200102-200112.nc")
     with pytest.warns(UserWarning, match="1 month is missing between 2000-12 and 2001-02"):
         ds = pfi.load(pfi.ingest(files, tmp_path / "out"), "tas")
@@ -209,6 +219,7 @@ def test_two_runs_under_one_label_are_refused(data, tmp_path):
         pfi.ingest(data / "um-north-america", tmp_path)
 
 
+@pytest.mark.slow
 def test_files_in_a_bucket(s3, tmp_path):
     s3.fs.put(str(yearly_files(tmp_path / "files", [2000, 2001])), root := s3.url("files"), recursive=True)
     ds = pfi.load(pfi.ingest(f"{root}/*.nc", tmp_path / "out", storage_options=s3.options), "tas")
@@ -238,3 +249,75 @@ def test_a_mistake_writes_nothing(tmp_path, settings, message):
     with pytest.raises(pfi.InputError, match=message):
         pfi.ingest(yearly_files(tmp_path / "files", [2000]), tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()
+
+
+def stored_values(folder):
+    return xr.open_zarr(folder / STORE)["tas"].values
+
+
+@pytest.mark.filterwarnings("ignore:.*A later ingest cannot fill it")
+def test_another_choice_among_repeated_times_is_not_passed_over(tmp_path):
+    files = yearly_files(tmp_path / "files", [2000])
+    field(7, "2000-12", 13).to_netcdf(files / "tas_Amon_M_historical_r1i1p1f1_gn_200012-200112.nc")
+    pfi.ingest(files, tmp_path / "out", repeated="first")
+    with pytest.raises(pfi.InputError, match=r"2000-12 .* different values"):
+        pfi.ingest(files, tmp_path / "out", repeated="last")
+    pfi.ingest(yearly_files(files, [2002]), tmp_path / "out", repeated="first")
+    np.testing.assert_array_equal(stored_values(tmp_path / "out")[:12], field(2000, months=12)["tas"])
+    assert len(stored_values(tmp_path / "out")) == 36
+
+
+@pytest.mark.parametrize("same_folder", [False, True])
+def test_a_new_file_with_the_name_size_and_time_of_an_old_one_is_read(tmp_path, same_folder):
+    for year in (2000, 2001):
+        folder = tmp_path / ("files" if same_folder else str(year))
+        folder.mkdir(exist_ok=True)
+        file = folder / "tas_Amon_M_historical_r1i1p1f1_gn.nc"
+        field(year, f"{year}-01", 12).to_netcdf(file)
+        os.utime(file, (1e9, 1e9))
+        pfi.ingest(file, tmp_path / "out")
+    np.testing.assert_array_equal(stored_values(tmp_path / "out")[12:], field(2001, months=12)["tas"])
+
+
+@pytest.mark.parametrize("block", [0, 2, 4])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda chunk: chunk.write_bytes(bytes(chunk.stat().st_size))])
+@pytest.mark.usefixtures("five_months_to_a_chunk")
+def test_a_lost_or_damaged_chunk_is_mended(tmp_path, damage, block):
+    files, out = yearly_files(tmp_path / "files", [2000, 2001]), tmp_path / "out"
+    pfi.ingest(files, out)
+    before = contents(out)
+    damage(out / STORE / f"tas/c/{block}/0/0")
+    pfi.ingest(files, out)
+    assert contents(out) == before
+
+
+@pytest.mark.usefixtures("five_months_to_a_chunk")
+def test_a_lost_chunk_that_the_files_cannot_mend_is_named(tmp_path):
+    out = tmp_path / "out"
+    pfi.ingest(yearly_files(tmp_path / "files", [2000]), out)
+    (out / STORE / "tas/c/1/0/0").unlink()
+    with pytest.raises(pfi.StoreError, match=r"within 2000-06 to 2000-10\. Give the files"):
+        pfi.ingest(yearly_files(tmp_path / "later", [2001]), out)
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_runs_with_the_same_labels_in_other_facets_get_a_store_each(tmp_path, at_once):
+    for seed, name in enumerate(["e1", "m1"]):
+        field(seed, f"200{seed}-01", 12).to_netcdf(tmp_path / f"{name}.nc")
+    pattern = r"(e(?P<experiment_id>1)|m(?P<member_id>1))\.nc"
+    for files in ["*.nc", "*.nc"] if at_once else ["e1.nc", "m1.nc", "m1.nc", "e1.nc"]:
+        rows = pfi.ingest(tmp_path / files, tmp_path / "out", pattern=pattern).df
+    assert len(rows) == 2
+    for seed, facet in enumerate(["experiment_id", "member_id"]):
+        [store] = rows["zstore"][rows[facet] == "1"]
+        np.testing.assert_array_equal(xr.open_zarr(store)["tas"], field(seed, months=12)["tas"])
+
+
+def test_files_that_a_user_put_in_a_store_stay(tmp_path):
+    out = tmp_path / "out"
+    pfi.ingest(yearly_files(tmp_path / "files", [2000]), out)
+    mine = [out / STORE / name for name in ("download.nc.partial", "tas/notes.1.partial", "README")]
+    for file in mine:
+        file.write_text("mine")
+    pfi.ingest(yearly_files(tmp_path / "files", [2001]), out)
+    assert all(file.read_text() == "mine" for file in mine)
