@@ -23,7 +23,8 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
     """The error for a misspelt name, with the nearest valid ones."""
     choices = {str(choice).lower(): str(choice) for choice in valid}
     if near := difflib.get_close_matches(str(name).lower(), choices, n=3, cutoff=0.6):
-        return InputError(f"There is no {kind} {name!r}. Did you mean {' or '.join(repr(choices[n]) for n in near)}?")
+        suggestions = " or ".join(repr(choices[match]) for match in near)
+        return InputError(f"There is no {kind} {name!r}. Did you mean {suggestions}?")
     listed = sorted(choices.values())
     more = f" and {len(listed) - 20} more" if len(listed) > 20 else ""
     return InputError(f"There is no {kind} {name!r}. Choose from: {', '.join(listed[:20]) or 'none'}{more}.")

@@ -10,7 +10,13 @@ from pangeo_fi.errors import unknown
 class Settings(pydantic.BaseModel):
     """Frozen settings. A field's docstring is its description in the manual."""
 
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = pydantic.ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,  # a setting in the wrong place may be a credential
+    )
 
     @pydantic.model_validator(mode="before")
     @classmethod
