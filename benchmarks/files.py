@@ -1,10 +1,11 @@
-"""Opening files, and what masking their fill values adds to reading them."""
+"""Opening files and tables, and what masking their fill values adds to reading them."""
 
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import pangeo_fi as pfi
@@ -22,6 +23,7 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         yield from _opening(Path(name), 12 if QUICK else 300)
         yield from _reading(Path(name) / "large.nc", simulated(24 if QUICK else 600, 192))
+        yield from _tables(Path(name) / "table.csv", 2_000 if QUICK else 100_000)
 
 
 def _opening(folder: Path, count: int) -> Iterator[Row]:
@@ -34,10 +36,25 @@ def _opening(folder: Path, count: int) -> Iterator[Row]:
 
 
 def _reading(path: Path, field: xr.DataArray) -> Iterator[Row]:
-    for work, values in [("no missing values", field), ("a third of the cells missing", field.where(field.lon > 120))]:
+    kinds = {
+        "no missing values": field,
+        "a third of the cells missing": field.where(field.lon > 120),
+        "a third marked −999 without saying so": field.where(field.lon > 120, -999),
+    }
+    for work, values in kinds.items():
         values.to_netcdf(path, encoding={"tas": {"_FillValue": 1e20}})
         ours = pfi.open_fields(path)["tas"].data
         with xr.open_dataset(path, mask_and_scale=False, chunks={"time": ours.chunksize[0]}) as raw:
             read = [timed(lambda data=data: data.max().compute()) for data in (ours, raw["tas"].data)]
         del ours  # closes the file
         yield Row(f"Read and mask {field.nbytes / 1e6:.0f} MB, {work}", read[0], "the read with no masking", read[1])
+
+
+def _tables(path: Path, days: int) -> Iterator[Row]:
+    values = np.random.default_rng(0).standard_normal((days, 5)).round(4)
+    frame = pd.DataFrame(values, pd.date_range("1700", periods=days, name="date"), list("abcde"))
+    for work, separator in [("commas", ","), ("spaces", r"\s+")]:
+        frame.to_csv(path, sep="," if work == "commas" else " ")
+        ours = timed(lambda: pfi.open_series(path).load(), repeats=5)
+        bare = timed(lambda separator=separator: pd.read_csv(path, sep=separator, parse_dates=["date"]), repeats=5)
+        yield Row(f"Read a table of {days:,} days and 5 series, with {work}", ours, "`pandas.read_csv`", bare)

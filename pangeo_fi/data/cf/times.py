@@ -18,6 +18,7 @@ STANDARD = ("standard", "gregorian", "proleptic_gregorian")
 
 _ONE_DAY = np.timedelta64(1, "D")
 _MONTHS_BEFORE_1970 = 12 * 1970
+_TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _DATE = re.compile(r"(?P<year>\d{1,5})(-(?P<month>0?[1-9]|1[0-2])(-(?P<day>0?[1-9]|[12]\d|3[01])([T ].*)?)?)?")
 
 
@@ -56,7 +57,9 @@ def seconds(time: Any) -> np.ndarray:
     """Seconds since 1970 in the stamps' own calendar, rounded to whole ones."""
     values = np.ravel(time)
     if values.dtype.kind == "M":
-        return (values + np.timedelta64(500, "ms")).astype("datetime64[s]").astype(np.int64)
+        if ticks := _TICKS_PER_SECOND.get(np.datetime_data(values.dtype)[0]):
+            return (values.view(np.int64) + ticks // 2) // ticks
+        return values.astype("datetime64[s]").astype(np.int64)
     epoch = cftime.datetime(1970, 1, 1, calendar=calendar(values)).toordinal()
 
     def elapsed(stamp: cftime.datetime) -> int:
@@ -82,13 +85,15 @@ def from_seconds(elapsed: np.ndarray, calendar: str) -> np.ndarray:
     """The inverse of `seconds`."""
     fits_datetime64 = (np.abs(elapsed) < 290 * 365 * DAY).all()
     if calendar in STANDARD and fits_datetime64:
-        return elapsed.astype("datetime64[s]").astype("datetime64[ns]")
+        return (elapsed.astype(np.int64) * _TICKS_PER_SECOND["ns"]).view("datetime64[ns]")
     return cftime.num2date(elapsed, "seconds since 1970-01-01", calendar)
 
 
 def steps_between(numbers: np.ndarray) -> np.ndarray:
     """The differences between the distinct values, in ascending order of the values."""
-    steps = np.diff(np.sort(numbers))
+    steps = np.diff(numbers)
+    if not (steps >= 0).all():
+        steps = np.diff(np.sort(numbers))
     return steps[steps > 0]
 
 

@@ -37,6 +37,15 @@ def read_coordinate(variable: xr.Variable) -> np.ndarray:
     return without(values, large).reshape(variable.shape).astype(float)
 
 
+def as_slice(positions: np.ndarray) -> slice | np.ndarray:
+    """Positions as a slice if each follows the one before, since that costs dask and the file libraries less."""
+    if not positions.size:
+        return slice(0)
+    if (np.diff(positions) == 1).all():
+        return slice(int(positions[0]), int(positions[-1]) + 1)
+    return positions
+
+
 def lazy_field(variable: xr.Variable, name: str, source: str, missing: Missing = None) -> xr.Variable:
     """`variable` as a dask array of physical values. A fault in reading a chunk names the variable and `source`.
 

@@ -10,9 +10,8 @@ import xarray as xr
 
 from pangeo_fi.data.cf import provenance, times
 from pangeo_fi.data.cf.labels import HISTORICAL
-from pangeo_fi.data.cf.values import read_now
+from pangeo_fi.data.cf.values import as_slice, read_now
 from pangeo_fi.data.files.splice import Repeated, splice
-from pangeo_fi.data.files.tidy import as_slice
 from pangeo_fi.data.grid import axes as grid
 from pangeo_fi.data.grid import matching
 from pangeo_fi.errors import InputError

@@ -10,7 +10,7 @@ import xarray as xr
 
 from pangeo_fi.cluster.runs import compute
 from pangeo_fi.data.cf import provenance, times, units
-from pangeo_fi.data.files.tidy import as_slice
+from pangeo_fi.data.cf.values import as_slice
 from pangeo_fi.data.grid import axes as grid
 from pangeo_fi.data.grid import matching
 from pangeo_fi.errors import InputError, unknown

@@ -5,8 +5,7 @@ import xarray as xr
 
 from pangeo_fi.data.cf import provenance, times
 from pangeo_fi.data.cf.packing import Missing
-from pangeo_fi.data.files.combine import combine, join
-from pangeo_fi.data.files.tidy import tidy_fields
+from pangeo_fi.data.files.combine import combine
 from pangeo_fi.data.storage.locations import Location, Options, failure, fingerprint, read_bytes, redact
 from pangeo_fi.data.tables.series import Columns, to_series
 from pangeo_fi.data.tables.table import split_table
@@ -37,15 +36,17 @@ def open_series(
         storage_options: For a URL, as fsspec takes them.
     """
     where = redact(path, storage_options)
-    table = read_table(path, columns, missing, storage_options)
-    series = join([(tidy_fields(table, where, fingerprint(path, storage_options)), {})], "error")
+    series = read_table(path, columns, missing, storage_options)
+    identity = fingerprint(path, storage_options)
+    for name in series:
+        series.variables[name].attrs |= provenance.record(where, identity, str(name))
     return series if like is None else _at_times_of(like, series)
 
 
 def read_table(
     path: Location, columns: Columns, missing: Missing, storage_options: Options, keep_repeats: bool = False
 ) -> xr.Dataset:
-    """The series in a table, ready for `tidy_fields`."""
+    """The series in a table."""
     where = redact(path, storage_options)
     contents = read_bytes(path, storage_options)
     if contents is None:

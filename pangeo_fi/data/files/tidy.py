@@ -16,7 +16,7 @@ from pangeo_fi.data.cf import levels, provenance, times
 from pangeo_fi.data.cf.levels import Level
 from pangeo_fi.data.cf.packing import Missing
 from pangeo_fi.data.cf.time_axis import Stamps, read_time, time_name
-from pangeo_fi.data.cf.values import lazy_field, read_coordinate, read_now
+from pangeo_fi.data.cf.values import as_slice, lazy_field, read_coordinate, read_now
 from pangeo_fi.data.grid import areas, horizontal, matching
 from pangeo_fi.data.grid import axes as grid
 from pangeo_fi.errors import InputError, unknown
@@ -110,15 +110,6 @@ def _by_time_variable(ds: xr.Dataset, wanted: Sequence[str] | None, where: str) 
     if left_out := ", ".join(name for time in coarser for name in groups[time]):
         warnings.warn(f"Left out of {where}, for fewer times: {left_out}. `variables` can name them.", stacklevel=2)
     return {time: groups[time] for time in lengths if time not in coarser}
-
-
-def as_slice(positions: np.ndarray) -> slice | np.ndarray:
-    """Ascending positions as a slice if they have no gaps, since that costs dask and the file libraries less."""
-    if not positions.size:
-        return slice(0)
-    if (np.diff(positions) == 1).all():
-        return slice(int(positions[0]), int(positions[-1]) + 1)
-    return positions
 
 
 def _select_records(stored: dict[Any, xr.Variable], time_variable: str, keep: np.ndarray) -> dict[Any, xr.Variable]:

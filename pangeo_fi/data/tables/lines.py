@@ -27,6 +27,8 @@ DATE = re.compile(
 )
 TIME_HEADING = re.compile(r"(?i)\W*(year|yr|date|time|month)")
 _TIME = re.compile(rf"\d+(?:[.,]\d*)?|{DATE.pattern}", re.IGNORECASE)
+_YEAR_FIRST = re.compile(r"[12]\d{3}(?:(?:\d\d){0,3}|[.,]\d+)")
+_RUN_TOGETHER = re.compile(r"\d[-+\d.,;/]*[\s;][-+\d.,;/\s]*")  # several cells, under the wrong separator
 _NO_CONTENT = re.compile(r"[-=_+|,;\"\s]*")
 
 
@@ -36,7 +38,7 @@ class Layout:
 
     separator: str
     time_column: int
-    """The first column that can hold a time. Text may come before it."""
+    """A column with a time, or part of one, in every row."""
     width: int
     """How many cells most rows fill."""
     sample: list[list[str]]
@@ -44,19 +46,18 @@ class Layout:
     def is_row(self, line: str) -> bool:
         """Whether a line near the top or the bottom of the table is data, even with a typing error."""
         cells = split(line, self.separator)
-        if is_comment(line) or len(cells) <= self.time_column + 1:
+        if is_comment(line) or len(cells) <= max(self.time_column, 1):
             return False
-        time, following, *rest = cells[self.time_column :]
+        time = cells[self.time_column]
+        others = cells[self.time_column + 1 :] + cells[: self.time_column]
         if not _TIME.fullmatch(time):
-            is_mistyped_time = re.match(r"\w?\d{2}\S*$", time)
-            return (
-                bool(is_mistyped_time) and len(cells) == self.width and all(map(NUMBER.fullmatch, [following, *rest]))
-            )
+            is_mistyped_time = re.fullmatch(r"\w?\d\d\S*", time) is not None
+            return is_mistyped_time and len(cells) == self.width and all(map(NUMBER.fullmatch, others))
         if len(cells) == 2 < self.width and re.fullmatch(r"\d{4} \d{4}", " ".join(cells)):
             return False  # NOAA's indices start with their first and last year
-        if self.separator != SPACES or any(map(str.isdigit, following)) or BLANK.fullmatch(following):
+        if self.separator != SPACES or re.search(r"\d", others[0]) or BLANK.fullmatch(others[0]):
             return True
-        return len(cells) == self.width and any(map(NUMBER.fullmatch, rest))
+        return len(cells) == self.width and any(map(NUMBER.fullmatch, others))
 
     def other_lines(self) -> re.Pattern[str]:
         """Finds each line, with the break before it, that does not start as a row does."""
@@ -64,7 +65,9 @@ class Layout:
         if self.separator != SPACES:
             separator = re.escape(self.separator)
             cell = rf'(?![#%])(?:"[^"\n]*"|[^{separator}\n]*){separator}'
-        return re.compile(rf'\n(?![ \t]*(?:{cell}){{{self.time_column}}}[ \t"]*(?:\d|(?i:{_MONTH})[-/., ]*\d))(.*)')
+        row_start = rf'[ \t]*(?:{cell}){{{self.time_column}}}[ \t"]*(?:\d|(?i:{_MONTH})[-/., ]*\d)'
+        quick_test = "(?![0-9])" if self.time_column == 0 else ""
+        return re.compile(rf"\n{quick_test}(?!{row_start})(.*)")
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -87,7 +90,12 @@ def is_empty(line: str) -> bool:
 def find_layout(lines: Sequence[str], source: str) -> Layout:
     """The separator under which the first lines look most like rows with a time and a number."""
     sample = list(itertools.islice((line for line in lines if not is_comment(line)), 150))
-    layouts = [layout for separator in _SEPARATORS if (layout := _layout_with(separator, sample))]
+    layouts = []
+    for separator in _SEPARATORS:
+        if layout := _layout_with(separator, sample):
+            layouts.append(layout)
+            if 2 * len(layout.sample) > len(sample):
+                break  # no later one can be preferred
     if not layouts:
         raise InputError(
             f"{source} has no lines with a time and a number, such as `1991-06, 0.15`. Save it as UTF-8 text, with a "
@@ -111,13 +119,14 @@ def _layout_with(separator: str, sample: list[str]) -> Layout | None:
 
 
 def _time_column(cells: list[str]) -> int | None:
-    """The first cell that can be a time, if a value follows it."""
-    for column, cell in enumerate(cells):
-        if _TIME.fullmatch(cell):
-            has_value = any(NUMBER.fullmatch(value) or BLANK.fullmatch(value) for value in cells[column + 1 :])
-            return column if has_value else None
-        if re.fullmatch(r"\d[-+\d.,;/]*[\s;][-+\d.,;/\s]*", cell):  # several cells, run together
-            return None
+    """The cell that is most like a time, if another holds a value."""
+    if cells and _RUN_TOGETHER.fullmatch(cells[0]) and not DATE.fullmatch(cells[0]):
+        return None
+    for pattern in (DATE, _YEAR_FIRST, _TIME):
+        for column, cell in enumerate(cells):
+            if pattern.fullmatch(cell):
+                others = cells[:column] + cells[column + 1 :]
+                return column if any(NUMBER.fullmatch(other) or BLANK.fullmatch(other) for other in others) else None
     return None
 
 

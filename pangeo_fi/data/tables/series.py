@@ -1,5 +1,6 @@
 """From a table to series: one for each column, or one from twelve columns of months, with NaN for missing."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +10,7 @@ import xarray as xr
 from pangeo_fi.data.cf import dates, times
 from pangeo_fi.data.cf.missing import HUGE, extremes, looks_like_marker, without, without_undeclared
 from pangeo_fi.data.cf.packing import MASKED, Missing, given_markers
+from pangeo_fi.data.cf.values import as_slice
 from pangeo_fi.data.tables.table import Table, uneven_row
 from pangeo_fi.data.tables.time_columns import row_times
 from pangeo_fi.errors import InputError, unknown
@@ -23,7 +25,10 @@ _DECLARATIONS = (
 
 
 def to_series(table: Table, columns: Columns, missing: Missing, keep_repeats: bool) -> xr.Dataset:
-    """The chosen series, from the first time with a value to the last. Times stay in the table's order."""
+    """The chosen series, in order of time, from the first time with a value to the last.
+
+    With `keep_repeats`, a time that comes twice is left for `splice` to settle.
+    """
     columns = [columns] if isinstance(columns, str) else columns
     stamps, not_series = row_times(table)
     others = [column for column in table.cells if column not in not_series]
@@ -38,16 +43,20 @@ def to_series(table: Table, columns: Columns, missing: Missing, keep_repeats: bo
     else:
         values = {name: table.numbers(column) for name, column in _choose(table, others, columns).items()}
 
+    if (stamps != stamps[0]).any():
+        stamps = times.period_starts(stamps, times.frequency(stamps), times.calendar(stamps))
     declared = _declared_markers(table)
-    series = xr.Dataset({name: _masked(own, declared, missing) for name, own in values.items()})
-    all_values = np.stack([variable.values for variable in series.values()], axis=1)
-    with_values = np.flatnonzero(~np.isnan(all_values).all(axis=1))
+    series = {name: _masked(own, declared, missing) for name, own in values.items()}
+    order = np.argsort(stamps, kind="stable")
+    if not keep_repeats:
+        order = _each_time_once(order, stamps, list(series.values()), lines, table.source)
+    is_empty = functools.reduce(np.logical_and, (np.isnan(variable.values) for variable in series.values()))
+    with_values = np.flatnonzero(~is_empty[order])
     if not with_values.size:
         raise InputError(f"{table.source} holds no values.")
-    if not keep_repeats:
-        _require_one_row_each(stamps, all_values, lines, table.source)
-    keep = slice(with_values[0], with_values[-1] + 1)
-    return series.isel(time=keep).assign_coords(time=stamps[keep])
+    rows = as_slice(order[with_values[0] : with_values[-1] + 1])
+    time = xr.Variable("time", stamps[rows], {"standard_name": "time"})
+    return xr.Dataset({name: variable[rows] for name, variable in series.items()}, {"time": time})
 
 
 def _month_columns(table: Table, others: list[int], stamps: np.ndarray, columns: Columns) -> list[int]:
@@ -181,16 +190,21 @@ def _masked(values: np.ndarray, declared: list[float], missing: Missing) -> xr.V
     return xr.Variable("time", kept, {MASKED: "; ".join(counted) or "nothing"})
 
 
-def _require_one_row_each(stamps: np.ndarray, values: np.ndarray, lines: np.ndarray, source: str) -> None:
-    """A time that comes twice with different values is most often a table of several places or scenarios."""
-    order = np.argsort(stamps, kind="stable")
-    again = np.flatnonzero(stamps[order][1:] == stamps[order][:-1])
+def _each_time_once(
+    order: np.ndarray, stamps: np.ndarray, series: list[xr.Variable], lines: np.ndarray, source: str
+) -> np.ndarray:
+    """`order` without repeated rows. If their values differ, it is most often a table of several places."""
+    ordered = stamps[order]
+    again = np.flatnonzero(ordered[1:] == ordered[:-1])
     earlier, later = order[again], order[again + 1]
-    differs = ~np.isclose(values[earlier], values[later], rtol=0, atol=0, equal_nan=True).all(axis=1)
-    if differs.any():
-        at = differs.argmax()
-        raise InputError(
-            f"{times.label(stamps[earlier[at]], times.frequency(stamps))} is twice in {source}, on lines "
-            f"{lines[earlier[at]]} and {lines[later[at]]}, with different values. A table needs one row for each "
-            "time, and a column for each place or scenario."
-        )
+    for variable in series:
+        values = variable.values
+        differs = (values[earlier] != values[later]) & ~(np.isnan(values[earlier]) & np.isnan(values[later]))
+        if differs.any():
+            at = differs.argmax()
+            raise InputError(
+                f"{times.label(stamps[earlier[at]], times.frequency(stamps))} is twice in {source}, on lines "
+                f"{lines[earlier[at]]} and {lines[later[at]]}, with different values. A table needs one row for each "
+                "time, and a column for each place or scenario."
+            )
+    return np.delete(order, again + 1)

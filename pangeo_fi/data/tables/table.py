@@ -23,6 +23,7 @@ from pangeo_fi.data.tables.lines import (
 from pangeo_fi.errors import InputError
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[^\d{mark}]\d*)?"
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ][\d:]+)?)?")
 _COMMON_BLANKS = ["***", "****", "*****", "-", "--"]
 _TOUCHING_MINUS = re.compile(r"-(?:(?<=\.\d-)|(?<=\.\d\d-)|(?<=\.\d\d\d-))(?=[\d.])")
 
@@ -37,8 +38,7 @@ class Table:
     """One for each column, or none at all."""
     cells: pd.DataFrame
     """Columns are numbered from 0, and rows by their line in the file, from 1."""
-    decimal_mark: str | None
-    """None where 1,234 could be read either way."""
+    decimal_mark: str
     short_rows: list[int]
     """In a table parted by spaces, the lines that lack cells. Nothing shows which."""
 
@@ -54,9 +54,12 @@ class Table:
         return str(self.cells[column].iloc[0]).strip()
 
     def is_text(self, column: int) -> bool:
-        """Whether a column holds words, such as a flag or a name, and not numbers with a typing error among them."""
+        """Whether a column holds only words or dates, such as flags or names. One number makes the rest errors."""
         values, is_word = self._numbers_and_words(column)
-        return is_word.sum() > np.isfinite(values).sum()
+        if not is_word.any() or np.isfinite(values).any():
+            return False
+        word = str(self.cells[column].iloc[is_word.argmax()]).strip()
+        return bool(DATE.fullmatch(word)) or not re.fullmatch(r"\W*\d[\W\d]*", word)
 
     def numbers(self, column: int) -> np.ndarray:
         """A column as floats, with NaN for blanks. Anything else is an error."""
@@ -64,10 +67,8 @@ class Table:
         if is_word.any():
             line = self.cells.index[is_word.argmax()]
             cell = str(self.cells.at[line, column]).strip()
-            found = f"Line {line} of {self.source} has {cell[:40]!r}"
-            if NUMBER.fullmatch(cell):
-                raise InputError(f"{found}, which may have a decimal comma or not. Write numbers as in 1234.5.")
-            raise InputError(f"{found} where a number belongs.")
+            heading = f" under {self.headings[column]!r}" if self.headings else ""
+            raise InputError(f"Line {line} of {self.source} has {cell[:40]!r}{heading}, where a number belongs.")
         return values
 
     def _numbers_and_words(self, column: int) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +76,7 @@ class Table:
         if cells.dtype.kind in "iuf":
             return cells.to_numpy(float), np.zeros(cells.size, bool)
         text = cells.astype(str).fillna("").str.strip().str.replace("−", "-")
-        for mark in ("'’ \u00a0\u202f", {".": ",", ",": ".", None: " "}[self.decimal_mark]):
+        for mark in ("'’ \u00a0\u202f", "," if self.decimal_mark == "." else "."):
             is_grouped = text.str.fullmatch(_GROUPED.format(mark=mark))
             text = text.mask(is_grouped, text.str.replace(f"[{mark}]", "", regex=True))
         if self.decimal_mark == ",":
@@ -110,7 +111,7 @@ def split_table(text: str, source: str) -> Table:
             layout = find_layout(body.split("\n", 150)[:150], source)
             headings = find_headings(lines[:first], layout)
             width = layout.width
-    decimal_mark = _decimal_mark(layout)
+    decimal_mark = _decimal_mark(layout, source)
     cells = _read_cells(body, first, width, layout, decimal_mark, lines, source)
 
     short_rows = []
@@ -146,27 +147,43 @@ def _part_by_spaces(body: str) -> tuple[str, bool]:
     return body, changes > 0
 
 
-def _decimal_mark(layout: Layout) -> str | None:
-    """The decimal mark, from numbers that can be read only one way or, with none, from the separator."""
-    numbers = [cell for row in layout.sample for cell in row if NUMBER.fullmatch(cell) and not DATE.fullmatch(cell)]
-    with_commas = [cell for cell in numbers if "," in cell]
-    if not with_commas:
+def _decimal_mark(layout: Layout, source: str) -> str:
+    """The decimal mark, from the numbers that can be read only one way or, with none, from the separator."""
+    unsure = {}
+    for row in layout.sample:
+        for cell in filter(NUMBER.fullmatch, row):
+            marks = re.findall("[.,]", cell)
+            if len(marks) > 1 and len(set(marks)) == 1:  # 1,234,567
+                return "." if marks[0] == "," else ","
+            if re.fullmatch(r"\W?[1-9]\d{0,2}[.,]\d{3}", cell):
+                unsure[marks[0]] = cell
+            elif marks:
+                return marks[-1]
+    # Spreadsheets part cells with semicolons where the decimal mark is a comma, and with commas where it is a point.
+    if layout.separator == ";" and "." not in unsure:
+        return "," if unsure else "."
+    if layout.separator == "," or (layout.separator != ";" and "," not in unsure):
         return "."
-    if not all(re.fullmatch(_GROUPED.format(mark=","), cell.replace("−", "-")) for cell in with_commas):
-        return ","
-    if any("." in cell or cell.count(",") > 1 for cell in numbers):
-        return "."
-    return {";": ",", ",": "."}.get(layout.separator)
+    cell = unsure["." if layout.separator == ";" else ","]
+    raise InputError(
+        f"The mark in {cell!r} in {source} may part thousands or decimals. Save the table with commas between its "
+        "cells, and numbers as in 1234.5."
+    )
 
 
 def _read_cells(
-    body: str, first: int, width: int, layout: Layout, decimal_mark: str | None, lines: list[str], source: str
+    body: str, first: int, width: int, layout: Layout, decimal_mark: str, lines: list[str], source: str
 ) -> pd.DataFrame:
     """The cells of `body`, which starts at line ``first + 1`` of the file. A row with too many is an error."""
     by_spaces = layout.separator == SPACES
     # pandas takes the number of columns from the first row, so it is given one. Spreadsheets add empty columns.
     padded_width = width if by_spaces else max(width, *map(len, layout.sample)) + 1
-    leading_row = layout.separator.join(["0"] * padded_width)
+    leading_cells = ["0"] * padded_width
+    date_columns = []
+    if _ISO_DATE.fullmatch(layout.sample[0][layout.time_column]):  # pandas parses these fastest while it splits
+        leading_cells[layout.time_column] = "1970-01-01"
+        date_columns = [layout.time_column]
+    leading_row = layout.separator.join(leading_cells)
     try:
         cells = pd.read_csv(
             io.BytesIO((leading_row + body).encode()),
@@ -175,7 +192,9 @@ def _read_cells(
             comment="#" if by_spaces else None,
             header=None,
             na_values=_COMMON_BLANKS,
-            skipinitialspace=True,
+            parse_dates=date_columns,
+            date_format="ISO8601",
+            skipinitialspace=not by_spaces and f"{layout.separator} " in body,  # it nearly doubles the time
             skip_blank_lines=False,
             low_memory=False,
         )
@@ -185,8 +204,8 @@ def _read_cells(
                 raise uneven_row(lines, line, width, source) from None
         raise InputError(f"Cannot split the rows of {source} into cells ({error}). Check its quotes.") from None
     cells = cells.iloc[1:].set_axis(pd.RangeIndex(first + 1, first + len(cells)))
-    is_surplus = cells.iloc[:, width:].notna().any(axis=1)
-    if is_surplus.any():
-        raise uneven_row(lines, is_surplus.idxmax(), width, source)
+    for surplus in range(width, padded_width):
+        if cells[surplus].count():
+            raise uneven_row(lines, cells[surplus].first_valid_index(), width, source)
     cells = cells.iloc[:, :width]
-    return cells.dropna(how="all") if "\n\n" in body else cells
+    return cells.dropna(how="all") if cells[layout.time_column].hasnans else cells

@@ -31,12 +31,9 @@ def row_times(table: Table) -> tuple[np.ndarray, set[int]]:
         not_series.update(_headed(table, kind))
 
     if _holds_dates(table, main):
-        text = table.cells[main].astype(str).fillna("")
         clocks = [column for column in table.cells if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", table.first_cell(column))]
-        if clocks:
-            text = text + " " + table.cells[clocks[0]].fillna("")
         not_series.update(clocks, _headed(table, "day"), [] if month is None else [month])
-        return dates.from_text(text, table.source), not_series
+        return _from_dates(table, main, clocks), not_series
 
     numbers = table.numbers(main)
     if month is None and _counts_within(table, main + 1, numbers, 12):
@@ -82,9 +79,9 @@ def _month_column(table: Table) -> int | None:
         if table.first_cell(column).lower().rstrip(".") in dates.MONTH_NUMBERS:
             return column
     for column in _headed(table, "month"):
-        if table.cells[column].dtype.kind in "iuf" and 1 <= table.numbers(column)[0] <= 12:
-            is_rainfall = table.headings[column] == "mm" and not np.isin(table.numbers(column), range(1, 13)).all()
-            return None if is_rainfall else column
+        # A column so headed may also hold whole dates, or millimetres of rain.
+        if table.cells[column].dtype.kind in "iuf" and np.isin(table.numbers(column), np.arange(1, 13)).mean() >= 0.5:
+            return column
     return None
 
 
@@ -109,6 +106,17 @@ def _counts_within(table: Table, column: int, period: np.ndarray, most: int) -> 
         return False
     repeats = times.steps_between(period).size + 1 < period.size
     return repeats and bool(np.isin(table.numbers(column), np.arange(1, most + 1)).all())
+
+
+def _from_dates(table: Table, column: int, clocks: list[int]) -> np.ndarray:
+    """The stamps of a column of dates, whose times of day may be in another."""
+    cells = table.cells[column]
+    if cells.dtype.kind == "M" and not clocks and not cells.hasnans:
+        return cells.to_numpy("datetime64[s]")
+    text = cells.astype(str).fillna("").str.strip()
+    if clocks:
+        text = text + " " + table.cells[clocks[0]].fillna("").str.strip()
+    return dates.from_text(text, table.source)
 
 
 def _from_years_and_months(table: Table, years: np.ndarray, month: int) -> tuple[np.ndarray, set[int]]:
