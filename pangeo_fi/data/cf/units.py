@@ -24,10 +24,13 @@ _KINDS = (  # unit: (factor, offset) to the first of its kind
 )
 
 
-def _spelling(units: object) -> str:
+def _usual_spelling(units: object) -> str:
     text = re.sub(r"[\s_*^.]", "", str(units).lower())
-    text = re.sub(r"/([a-z]+)(\d?)", lambda term: f"{term[1]}-{term[2] or 1}", text)
-    return next((usual for usual, others in _SPELLINGS.items() if text in others), text)
+    text = re.sub(r"/([a-z]+)(\d?)", lambda term: f"{term[1]}-{term[2] or 1}", text)  # "/m2" is "m-2"
+    for usual, others in _SPELLINGS.items():
+        if text in others:
+            return usual
+    return text
 
 
 def convert(da: xr.DataArray, units: str | None, what: str = "") -> xr.DataArray:
@@ -35,13 +38,15 @@ def convert(da: xr.DataArray, units: str | None, what: str = "") -> xr.DataArray
     own = da.attrs.get("units")
     if not own or not units or own == units:
         return da
-    have, want = _spelling(own), _spelling(units)
+    have = _usual_spelling(own)
+    want = _usual_spelling(units)
     if have == want:
         return da.assign_attrs(units=units)
     for kind in _KINDS:
         if have in kind and want in kind:
-            (scale, offset), (to_scale, to_offset) = kind[have], kind[want]
-            values = da.data * (scale / to_scale) + (offset - to_offset) / to_scale
+            from_factor, from_offset = kind[have]
+            to_factor, to_offset = kind[want]
+            values = da.data * (from_factor / to_factor) + (from_offset - to_offset) / to_factor
             return da.copy(deep=False, data=values).assign_attrs(units=units)
     raise InputError(
         f"{what or da.name} is in {own!r} where {units!r} is needed, and no conversion is known. Convert it, or "

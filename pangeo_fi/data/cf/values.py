@@ -14,7 +14,7 @@ from pangeo_fi.data.cf import packing
 from pangeo_fi.data.cf.missing import extremes, without, without_undeclared
 from pangeo_fi.data.cf.packing import Missing, Packing
 from pangeo_fi.data.grid.axes import is_horizontal
-from pangeo_fi.data.storage.locations import redact
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.errors import InputError, StoreError
 
 CHUNK_BYTES = 32e6

@@ -17,10 +17,11 @@ from pangeo_fi.data.files.splice import Repeated
 from pangeo_fi.data.files.tables import read_table
 from pangeo_fi.data.files.tidy import Levels, tidy_fields, with_area
 from pangeo_fi.data.grid import axes as grid
-from pangeo_fi.data.storage.locations import Location, Options, fingerprint, protocol, redact
-from pangeo_fi.data.storage.netcdf import RAW, open_file
+from pangeo_fi.data.storage.fingerprints import file_fingerprint
+from pangeo_fi.data.storage.formats import open_raw
+from pangeo_fi.data.storage.locations import Location, Options, protocol
 from pangeo_fi.data.storage.paths import expand
-from pangeo_fi.data.storage.stores import open_store
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.data.tables.series import Columns
 from pangeo_fi.errors import InputError, unknown
 
@@ -146,19 +147,27 @@ class _Opener:
         return files
 
     def open(self, item: _Item) -> OpenedFile:
-        ds, identity = self.read(item)
+        ds, fingerprint = self.read(item)
         location = "" if item.kind == "open" else redact(item.target, self.storage_options)
         names = None if self.variables is None else [name for name in self.variables if name in ds.data_vars]
-        if item.kind == "table":  # its times and missing values are settled, and `columns` has chosen its series
-            fields = tidy_fields(ds, location, identity, names if self.columns is None else None, period=self.period)
+        if item.kind == "table":  # its times and missing values are settled, and `columns` chooses its series
+            fields = tidy_fields(ds, location, fingerprint, names if self.columns is None else None, period=self.period)
         else:
             fields = tidy_fields(
-                *(ds, location, identity, names, self.level, self.period, self.p0, self.time_units, self.stamps),
+                ds,
+                location,
+                fingerprint,
+                names,
+                level=self.level,
+                period=self.period,
+                p0=self.p0,
+                time_units=self.time_units,
+                stamps=self.stamps,
                 missing=self.missing,
             )
         field_names = grid.field_names(ds)
         holds_areas = not field_names and any(grid.is_area(name, ds.variables[name]) for name in ds.data_vars)
-        file = OpenedFile(
+        return OpenedFile(
             fields=fields,
             attrs=ds.attrs,
             location=location,
@@ -168,9 +177,6 @@ class _Opener:
             stored_names=[str(name) for name in ds.data_vars],
             areas=ds if holds_areas else None,
         )
-        if item.kind == "netcdf" and protocol(item.target) == "file":
-            ds.close()  # it opens again when a chunk is read
-        return file
 
     def read(self, item: _Item) -> tuple[xr.Dataset, str]:
         """The Dataset as it is stored, and the fingerprint of its file."""
@@ -179,10 +185,10 @@ class _Opener:
             return target, ""
         if isinstance(target, xr.DataArray):
             return target.to_dataset(name=target.name or "field"), ""
-        identity = fingerprint(target, options)
-        if item.kind == "table":
-            return read_table(target, self.columns, self.missing, options, self.repeated != "error"), identity
-        return (open_store(target, options, **RAW) if item.kind == "zarr" else open_file(target, options)), identity
+        if item.kind != "table":
+            return open_raw(target, options, item.kind)
+        fingerprint = file_fingerprint(target, options)
+        return read_table(target, self.columns, self.missing, options, self.repeated != "error"), fingerprint
 
 
 def _by_label(files: Sequence[OpenedFile], listed: Mapping[Any, Sequence[_Item]]) -> list[RunFiles]:

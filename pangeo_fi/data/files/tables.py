@@ -6,12 +6,13 @@ import xarray as xr
 from pangeo_fi.data.cf import provenance, times
 from pangeo_fi.data.cf.packing import Missing
 from pangeo_fi.data.files.combine import combine
-from pangeo_fi.data.storage.locations import Location, Options, failure, fingerprint, read_bytes, redact
+from pangeo_fi.data.storage.fingerprints import file_fingerprint
+from pangeo_fi.data.storage.locations import Location, Options, read_bytes
+from pangeo_fi.data.storage.redaction import redact
+from pangeo_fi.data.storage.retries import failure
 from pangeo_fi.data.tables.series import Columns, to_series
 from pangeo_fi.data.tables.table import split_table
 from pangeo_fi.errors import InputError
-
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".data")
 
 
 def open_series(
@@ -36,10 +37,10 @@ def open_series(
         storage_options: For a URL, as fsspec takes them.
     """
     where = redact(path, storage_options)
+    fingerprint = file_fingerprint(path, storage_options)
     series = read_table(path, columns, missing, storage_options)
-    identity = fingerprint(path, storage_options)
     for name in series:
-        series.variables[name].attrs |= provenance.record(where, identity, str(name))
+        series.variables[name].attrs |= provenance.record(where, fingerprint, str(name))
     return series if like is None else _at_times_of(like, series)
 
 

@@ -58,12 +58,16 @@ def tidy_fields(
         stored = dict(ds.variables)
         time = None
         attrs = {}
+        rows = {}
         if time_variable is not None:
             time, is_period = read_time(ds, time_variable, where, time_units, stamps)
             wanted = times.within(time, period)
-            if not wanted.any():
+            records = np.flatnonzero(is_period)[wanted]
+            if records.size:
+                rows = dict.fromkeys(stored[time_variable].dims, (records[0], records[-1] + 1))
+            else:
                 attrs["outside"] = times.span(time)  # for the error, if no other file has times in the period
-            stored = _select_records(stored, time_variable, np.flatnonzero(is_period)[wanted])
+            stored = _select_records(stored, time_variable, records)
             time = time[wanted]
         contents = _FileContents(stored, set(ds.coords), where, p0, missing)
         for name in names:
@@ -72,7 +76,7 @@ def tidy_fields(
             for new_name, field in contents.at_levels(name, level).items():
                 labelled = _labelled(_one_version(field, stored), new_name, time, *contents.coordinates(name))
                 if source:
-                    attrs |= provenance.record(source, fingerprint, new_name)
+                    attrs |= provenance.record(source, fingerprint, new_name, arrays=contents.inputs(name), rows=rows)
                 fields.append(labelled.assign_attrs(attrs))
     return fields
 
@@ -181,6 +185,12 @@ class _FileContents:
             chosen = coord.to_base_variable().isel(selection, missing_dims="ignore")
             field.attrs["level" if is_level else dim] = levels.level_label(dim, chosen)
         return field
+
+    def inputs(self, name: str) -> list[str]:
+        """The stored arrays that may go into a field's values: its own, and the terms of its hybrid levels."""
+        dim = self.vertical_coordinate(name)
+        terms = (dim and levels.hybrid_terms(self.variables, dim)) or {}
+        return [name, *(term for term in terms.values() if term in self.variables)]
 
     def vertical_coordinate(self, name: str) -> str | None:
         """The name of a field's vertical dimension or, if it has none, of its scalar level."""
