@@ -3,12 +3,13 @@
 import contextlib
 import posixpath
 from collections.abc import Callable, Iterable, Mapping
+from http import HTTPStatus
 from pathlib import Path
 
 from pangeo_fi.data.storage import locations
 from pangeo_fi.data.storage.locations import Location, Options, at_once
 from pangeo_fi.data.storage.redaction import redact
-from pangeo_fi.data.storage.retries import retrying
+from pangeo_fi.data.storage.retries import http_status, retrying
 
 
 class Folder:
@@ -55,11 +56,15 @@ class Folder:
         """
 
         def create() -> None:
-            with contextlib.suppress(FileExistsError):
+            try:
                 if self.is_local:
                     _create_on_disk(Path(self._path(name)), content)
                 else:
                     self._fs.pipe_file(self._path(name), content, mode="create")
+            except OSError as error:
+                # s3fs translates the refusal only in AWS's own wording.
+                if not isinstance(error, FileExistsError) and http_status(error) != HTTPStatus.PRECONDITION_FAILED:
+                    raise
 
         self._retrying(create)
 

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray
+from xarray.backends import BackendArray, NetCDF4DataStore
 from xarray.core import indexing  # as xarray's guide to adding a backend has it
 
 from pangeo_fi.data.storage.locations import Location, Options, absolute, filesystem, options_for, protocol
@@ -83,20 +83,14 @@ def _detached(opened: xr.Dataset, reader_of: Callable[[Any], Callable[[Any], np.
 
 def _open_on_disk(path: str) -> xr.Dataset:
     """xarray's variables open their file again when they are read, which is much quicker than a new Dataset."""
-    with xr.open_dataset(path, engine="netcdf4", **_OPEN) as opened:
-        ds = _detached(opened, lambda name: functools.partial(_read_and_close, opened.variables[name], opened))
-    # It travels with every task, only to close the file, so it need not bring hundreds of other variables along.
-    for name in list(opened.variables):
-        del opened[name]
-    opened.attrs = {}
-    return ds
+    with contextlib.closing(NetCDF4DataStore.open(path)) as file:
+        opened = xr.open_dataset(file, engine="store", **_OPEN)
+        return _detached(opened, lambda name: functools.partial(_read_and_close, opened.variables[name], file))
 
 
-def _read_and_close(variable: xr.Variable, file: xr.Dataset, key: Any) -> np.ndarray:
-    try:
+def _read_and_close(variable: xr.Variable, file: NetCDF4DataStore, key: Any) -> np.ndarray:
+    with contextlib.closing(file):
         return variable[key].values
-    finally:
-        file.close()
 
 
 @dataclasses.dataclass(frozen=True)

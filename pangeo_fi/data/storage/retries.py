@@ -71,7 +71,7 @@ def failure(
 
     found = describe(error, url, storage_options)
     is_refusal = isinstance(error, PermissionError | NoCredentialsError | PartialCredentialsError)
-    if is_refusal or _http_status(error) in (401, 403):
+    if is_refusal or http_status(error) in (401, 403):
         message = f"Access to {where} is forbidden ({found})."
         if "://" in url:
             message += " Give credentials in storage_options, or anon=true if it is public."
@@ -85,7 +85,7 @@ def is_absent(error: Exception) -> bool:
     """Whether `error` says that there is no such file. fsspec raises the same when a web server merely fails."""
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         return False
-    return error.__cause__ is None or _http_status(error) == 404
+    return error.__cause__ is None or http_status(error) == 404
 
 
 def _patience_with(error: Exception) -> float:
@@ -112,11 +112,11 @@ def _patience_with(error: Exception) -> float:
             return PATIENCE_TO_CONNECT
         if isinstance(cause, interrupted):
             return PATIENCE
-    status = _http_status(error) or 0
+    status = http_status(error) or 0
     return PATIENCE if status >= 500 or status in _PASSING_STATUSES else 0
 
 
-def _http_status(error: Exception) -> int | None:
+def http_status(error: Exception) -> int | None:
     """The status with which a server refused, as aiohttp, gcsfs or botocore report it."""
     for cause in _causes(error):
         status = getattr(cause, "status", None) or getattr(cause, "code", None)
