@@ -13,7 +13,7 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from benchmarks.measure import QUICK, Row, traced
-from pangeo_fi.plot.style import offscreen
+from pangeo_fi.plot.drawing.style import offscreen
 
 SIZES = {"small": (2, 96, (24, 48)), "large": (4, 480, (96, 192))}  # members or models, months, grid
 ESN = pfi.ESN(target="T050", inputs=["AOD", "T050"])

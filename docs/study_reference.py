@@ -13,7 +13,7 @@ from pangeo_fi.settings import Settings
 from pangeo_fi.study.config.reading import TABLES
 from pangeo_fi.study.config.settings import KINDS, Anomalies, Findings, Noise, Study
 from pangeo_fi.study.config.source import DataSource
-from pangeo_fi.study.entries.network import NetworkEntry
+from pangeo_fi.study.entries.forecaster import ForecasterEntry
 
 
 def define_env(env: Any) -> None:
@@ -33,13 +33,14 @@ def _sections() -> Iterator[str]:
     yield from _section("`[noise.<name>]`", Noise)
     yield from _section("`[findings]`", Findings)
     yield from _section("`[cluster]`", Cluster)
-    yield from _section("The network", NetworkEntry)
+    yield from _section("The forecaster", ForecasterEntry)
     listed: set[str] = set()
     for kind in KINDS:
-        shared = set(NetworkEntry.model_fields) if issubclass(kind, NetworkEntry) else set()
+        shared = set(ForecasterEntry.model_fields) if issubclass(kind, ForecasterEntry) else set()
         again = set(Importance.model_fields) if issubclass(kind, Importance) and "block" in listed else set()
-        also = "It takes the settings of [the network](#the-network)" + " and of [`importance`](#importance)" * bool(
-            again
+        also = (
+            "It takes the settings of [the forecaster](#the-forecaster)"
+            + " and of [`importance`](#importance)" * bool(again)
         )
         yield from _section(f"`[[{kind.kind}]]`", kind, shared | again, f"{also}." if shared else "")
         listed |= set(kind.model_fields)
