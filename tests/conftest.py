@@ -1,5 +1,4 @@
 import os
-import shutil
 from pathlib import Path
 
 import hypothesis
@@ -36,13 +35,6 @@ def shared(need):
 @pytest.fixture(scope="session")
 def data(shared):
     return shared / "data"
-
-
-@pytest.fixture
-def no_free_disk(monkeypatch):
-    """A run that is too large to hold must then be read again for each pass, as it is on a cluster."""
-    usage = shutil.disk_usage(".")
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=0))
 
 
 @pytest.fixture(scope="session")

@@ -3,14 +3,19 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import dask
+import dask.array
 import threadpoolctl
 from dask.delayed import Delayed
+from dask.utils import key_split
 
+from pangeo_fi.cluster.connect import active_client
+from pangeo_fi.cluster.memory import room_for, runs_at_once
 from pangeo_fi.cluster.progress import track
-from pangeo_fi.cluster.tasks import active_client, threads
+from pangeo_fi.cluster.tasks import threads
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -43,6 +48,7 @@ def map_runs(
     sizes: Mapping[str, int],
     title: str,
     *,
+    run_bytes: int = 0,
     at_once: int | None = None,
     finish: Callable[[Any], Any] = lambda result: result,
 ) -> list[Any]:
@@ -55,18 +61,42 @@ def map_runs(
         build: Gives the lazy result of one run.
         sizes: The length of each run dimension.
         title: The label of the progress bar.
-        at_once: The most runs under way together. By default there are enough to keep every thread busy.
+        run_bytes: The memory that the fields of one run take.
+        at_once: The most runs under way together. By default enough to keep every thread busy, if memory allows.
         finish: Called in this process on each result as it arrives. What it returns takes the result's place.
     """
     runs = list(each_run(sizes))
     lazy_results = map(build, runs)
-    at_once = at_once or 2 * threads()
-    if client := active_client():
-        finished = _on_cluster(client, lazy_results, at_once, finish)
-    else:
-        finished = _on_threads(lazy_results, at_once, finish)
-    results = dict(track(finished, title, len(runs)))
+    with room_for(run_bytes):
+        at_once = at_once or runs_at_once(run_bytes, most=2 * threads())
+        if client := active_client():
+            finished = _on_cluster(client, lazy_results, at_once, finish)
+        else:
+            finished = _on_threads(lazy_results, at_once, finish)
+        results = dict(track(finished, title, len(runs)))
     return [results[number] for number in range(len(runs))]
+
+
+def client_of_task() -> AbstractContextManager[Client]:
+    """Inside a task on a worker: a client for it to submit more tasks with. Meanwhile its thread is free for them."""
+    from distributed import worker_client
+
+    return worker_client()
+
+
+def persisted_chunks(array: dask.array.Array) -> dict[Any, Future]:
+    """The futures that an array is made from, by key."""
+    if active_client() is None:
+        return {}
+    from distributed import futures_of
+
+    listed = [list(layer.values()) for layer in array.dask.layers.values() if layer.is_materialized()]
+    return {future.key: future for future in futures_of(listed)}
+
+
+def needs_cluster(array: dask.array.Array) -> bool:
+    """Whether only the cluster can compute an array: part of it is persisted there, or is rechunked peer to peer."""
+    return bool(persisted_chunks(array)) or any(key_split(key) == "shuffle-barrier" for key in array.dask)
 
 
 def one_blas_thread() -> Any:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import random
-import sys
 import threading
 import time
 import weakref
@@ -17,6 +16,7 @@ from uuid import uuid4
 import dask
 from dask.system import CPU_COUNT
 
+from pangeo_fi.cluster.connect import active_client
 from pangeo_fi.cluster.process import in_task
 
 if TYPE_CHECKING:
@@ -25,26 +25,6 @@ if TYPE_CHECKING:
 
 _CONFIG_LOCK = threading.Lock()
 _workers: weakref.WeakKeyDictionary[Client, tuple[float, Any]] = weakref.WeakKeyDictionary()
-
-
-def active_client() -> Client | None:
-    """The dask client that work goes to, if there is one, once its workers are known to have this package."""
-    if client := default_client_or_none():
-        from pangeo_fi.cluster.workers import require_same_package
-
-        require_same_package(client)
-    return client
-
-
-def default_client_or_none() -> Client | None:
-    if "distributed" not in sys.modules:  # it is slow to import, and no client exists without it
-        return None
-    from distributed import default_client
-
-    try:
-        return default_client()
-    except ValueError:
-        return None
 
 
 def workers_of(client: Client) -> dict[str, dict[str, Any]]:

@@ -1,22 +1,20 @@
 """Empirical orthogonal functions of a field, and the way from fields to scores and back."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 
-from pangeo_fi.cluster.progress import track
-from pangeo_fi.cluster.tasks import call, stream
+from pangeo_fi.cluster.runs import Run, map_runs
 from pangeo_fi.data.grid.matching import at_cells_of
 from pangeo_fi.errors import InputError
-from pangeo_fi.features.decomposition import Basis, decompose, projection
-from pangeo_fi.features.fields import Run, coords_over, each_run, run_sizes, stack
-from pangeo_fi.features.reading import Field
+from pangeo_fi.features.coverage import gaps, is_absent
+from pangeo_fi.features.decomposition import TOLERANCE, Basis, decompose, projection
+from pangeo_fi.features.fields import coords_over, run_sizes, stack, time_dim
+from pangeo_fi.features.slabs.field import Field
 from pangeo_fi.features.weights import Weights, cell_weights
-
-TOLERANCE = 1e-5
 
 
 def eofs(
@@ -43,7 +41,7 @@ def eofs(
 
     Returns:
         `patterns(mode, *space)`, of unit length and NaN where a cell has no values; `scores(time, mode)`, NaN at times
-        with no values; `singular_values(mode)`; `variance_fraction(mode)`; and the `mean` and `weights` that were used.
+        that are gaps; `singular_values(mode)`; `variance_fraction(mode)`; and the `mean` and `weights` that were used.
         Run dimensions come first. With `pool`, only the scores have them.
     """
     if not isinstance(da, xr.DataArray):
@@ -52,50 +50,66 @@ def eofs(
         raise InputError(
             f"`modes` is a whole number from 1 and `tolerance` is between 0 and 1, not {modes!r} and {tolerance!r}."
         )
-    field, values = Field(da), cell_weights(da, weights)
-    sizes = run_sizes([da])
-
-    def one(run: Run | None) -> xr.Dataset:
-        summary, basis = field.reduce(run, decompose, values, bool(center), int(modes), tolerance, [Basis(field.space)])
-        return as_eofs(summary, basis)
+    field, sizes = Field(da), run_sizes([da])
+    title = f"EOFs of {da.name or 'the field'}"
+    settings = (cell_weights(da, weights), int(modes), [Basis(field.space)], bool(center), tolerance)
 
     if pool:
-        pooled = call(one, None)
-        scores = pooled["scores"].values.reshape(*sizes.values(), da.sizes[field.time], -1)
-        result = pooled.drop_vars("scores").assign(scores=((*sizes, "time", "mode"), scores))
+        summary, basis = _pooled(field, title, decompose, *settings)
+        scores = _pooled_scores(summary, field)
+        result = as_eofs(summary, basis).drop_vars("scores").assign(scores=((*sizes, "time", "mode"), scores))
     else:
-        result = stack(over_runs(one, sizes, f"EOFs of {da.name or 'the field'}"), sizes)
+
+        def build(run: Run) -> Delayed:
+            return field.reduce(run, decompose, field.coverage, *settings)
+
+        found = map_runs(build, sizes, title, run_bytes=field.bytes_held(), finish=lambda pieces: as_eofs(*pieces))
+        result = stack(found, sizes)
     if not result["weights"].any():
         raise InputError(f"{da.name or 'The field'} has no values in any cell whose weight is above zero.")
-    return labelled(result, field)
+    return labelled(result, da)
 
 
-def over_runs(function: Callable[[Run], xr.Dataset], sizes: Mapping[str, int], label: str) -> Sequence[xr.Dataset]:
-    """`function` of each run, with a few runs in flight at a time."""
-    runs = list(each_run(sizes))
-    return list(track(stream(functools.partial(call, function), runs), label, len(runs)))
+def _pooled(field: Field, title: str, function: Any, *args: Any) -> list[xr.Dataset]:
+    """What a function of `decomposition` gives for all the runs of a field as one."""
+
+    def build(_: Run) -> Delayed:
+        return field.reduce_pooled(function, field.coverage._replace(month=None), *args)
+
+    return map_runs(build, {}, title, run_bytes=field.bytes_held(pooled=True))[0]
+
+
+def _pooled_scores(summary: xr.Dataset, field: Field) -> np.ndarray:
+    """Over (*runs, time, mode), with NaN at times that have no values."""
+    scores = np.where(summary["present"].values[:, None] > 0, summary["scores"].values, np.nan)
+    return scores.reshape(*(field.da.sizes[dim] for dim in (*field.runs, field.time)), -1)
 
 
 def as_eofs(summary: xr.Dataset, basis: xr.Dataset) -> xr.Dataset:
     """The variables of `eofs`, from what `decompose` gives for one run."""
     loadings, weights = basis["loadings"].variable, basis["weights"].variable
+    scores = np.where(gaps(summary)[:, None], np.nan, summary["scores"].values)
+    absent = np.nan if is_absent(summary) else 1.0
     return xr.Dataset(
         {
             "patterns": loadings * np.sqrt(weights).astype(loadings.dtype),
-            "scores": summary["scores"].variable.where(summary["present"].variable > 0),
-            **{name: summary[name].variable for name in ("singular_values", "variance_fraction")},
+            "scores": (("time", "mode"), scores),
+            "singular_values": summary["singular_values"].variable * absent,
+            "variance_fraction": summary["variance_fraction"].variable * absent,
             "mean": basis["mean"].variable,
             "weights": weights,
         }
     )
 
 
-def labelled(result: xr.Dataset, field: Field) -> xr.Dataset:
+def labelled(result: xr.Dataset, da: xr.DataArray) -> xr.Dataset:
     """Drop the modes that exist in no run, and add the field's coordinates and units."""
-    exists = (result["singular_values"] > 0).any([dim for dim in result["singular_values"].dims if dim != "mode"])
-    count = max(int(exists.sum()), 1)
-    result = result.isel(mode=slice(count)).rename_dims({"time": field.time} if field.time != "time" else {})
-    units = field.da.attrs.get("units", "")
+    singular_values = result["singular_values"].values.reshape(-1, result.sizes["mode"])
+    count = max(int((singular_values > 0).any(axis=0).sum()), 1)
+    result = result.isel(mode=slice(count))
+    if time_dim(da) != "time":
+        result = result.rename_dims(time=time_dim(da))
+    units = da.attrs.get("units", "")
     for name, long_name, unit in [
         ("patterns", "EOF pattern", "1"),
         ("scores", "EOF score", units),
@@ -105,8 +119,8 @@ def labelled(result: xr.Dataset, field: Field) -> xr.Dataset:
         ("weights", "weight of the cell", "1"),
     ]:
         result[name].attrs = {"long_name": long_name, "units": unit}
-    result = result.assign_coords(coords_over(field.da, field.da.dims)).assign_coords(mode=np.arange(1, count + 1))
-    return result.assign_attrs(variable=str(field.da.name or ""))
+    result = result.assign_coords(coords_over(da, da.dims)).assign_coords(mode=np.arange(1, count + 1))
+    return result.assign_attrs(variable=str(da.name or ""))
 
 
 def project(e: xr.Dataset, da: xr.DataArray) -> xr.DataArray:
@@ -115,16 +129,14 @@ def project(e: xr.Dataset, da: xr.DataArray) -> xr.DataArray:
     order = ("mode", *field.space)
     if set(e["patterns"].dims) != set(order):
         raise InputError(f"The EOFs span {e['patterns'].dims}, but {da.name or 'the field'} spans {field.space}.")
-    loadings, weights, mean = (
-        at_cells_of(da, part, "The set of EOFs").transpose(*order, missing_dims="ignore").values
-        for part in (_loadings(e), e["weights"], e["mean"])
-    )
-    (summary,) = field.reduce(None, projection, loadings, weights, mean, [])
+    parts = {"loadings": _loadings(e), "weights": e["weights"], "mean": e["mean"]}
+    on_grid = {name: at_cells_of(da, part, "The set of EOFs").variable for name, part in parts.items()}
+    basis = xr.Dataset(on_grid).transpose(*order).compute()
+    (summary,) = _pooled(field, f"Scores of {da.name or 'the field'}", projection, basis, [], True)
+
     dims = (*field.runs, field.time)
-    scores = summary["scores"].where(summary["present"] > 0).values.reshape(*(da.sizes[dim] for dim in dims), -1)
-    return xr.DataArray(scores, coords_over(da, dims), (*dims, "mode"), "scores", e["scores"].attrs).assign_coords(
-        mode=e["mode"].variable
-    )
+    scores = xr.DataArray(_pooled_scores(summary, field), coords_over(da, dims), (*dims, "mode"), "scores")
+    return scores.assign_coords(mode=e["mode"].variable).assign_attrs(e["scores"].attrs)
 
 
 def reconstruct(e: xr.Dataset, scores: xr.DataArray) -> xr.DataArray:

@@ -1,10 +1,13 @@
 """The error of a forecast of scores against the whole field (Eq. 11 and 17), from a few sums and with no field."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
-_VALUES = 2**17  # in the products of one stretch of times
+_CACHED_VALUES = 2**17
+"""In the products of one stretch of times."""
 
 
 class ErrorSums(NamedTuple):
@@ -20,24 +23,37 @@ class ErrorSums(NamedTuple):
     unit: float
     """What the scores of a forecast have been divided by."""
 
+    @classmethod
+    def from_dataset(cls, sums: xr.Dataset, unit: float) -> ErrorSums:
+        """From what `RegionSums` gives."""
+        arrays = {name: sums.variables[name].values for name in cls._fields if name != "unit"}
+        return cls(**arrays, unit=unit)
+
     def rmse(self, forecast: np.ndarray, start: int) -> np.ndarray:
-        """Over (time, region), for a forecast of the first modes at the times from `start` on."""
-        step = max(_VALUES // self.cross[0].size, 16)
-        return np.concatenate(
-            [self._rmse(self.unit * forecast[at : at + step], start + at) for at in range(0, len(forecast), step)]
-        )
+        """Over (…, time, region), for forecasts over (…, time, mode) of the first modes, from the time `start` on."""
+        *leading, times, _ = forecast.shape
+        step = max(_CACHED_VALUES // (self.cross[0].size * math.prod(leading)), 16)
+        stretches = []
+        for first in range(0, times, step):
+            scores = np.multiply(forecast[..., first : first + step, :], self.unit, dtype=float)
+            stretches.append(self._rmse(scores, start + first))
+        return np.concatenate(stretches, axis=-2)
 
     def _rmse(self, forecast: np.ndarray, start: int) -> np.ndarray:
-        times, modes = forecast.shape
-        rows, holes = slice(start, start + times), (self.hole_time >= start) & (self.hole_time < start + times)
-        linear = (forecast @ self.gram[:, :modes, :modes].reshape(-1, modes).T).reshape(times, -1, modes)
-        linear -= self.cross[rows, :, :modes]
-        linear -= self.cross[rows, :, :modes]
-        square = self.square[rows] + (linear @ forecast[:, :, None])[..., 0]
+        *leading, times, modes = forecast.shape
+        rows = slice(start, start + times)
+        grams = self.gram[:, :modes, :modes].reshape(-1, modes)
+        # err² = z'Az + ŷ'((Φ'AΦ)ŷ - 2Φ'Az), in every region at once
+        bracket = (forecast.reshape(-1, modes) @ grams.T).reshape(*leading, times, -1, modes)
+        bracket -= 2 * self.cross[rows, :, :modes]
+        square = self.square[rows] + np.matvec(bracket, forecast)
+
+        holes = (self.hole_time >= start) & (self.hole_time < start + times)
         if holes.any():
-            at = self.hole_time[holes] - start
-            lost = np.vecdot(forecast[at], (self.hole_gram[holes, :modes, :modes] @ forecast[at, :, None])[..., 0])
-            square[at, self.hole_region[holes]] -= lost
+            hole_rows = self.hole_time[holes] - start
+            at_holes = forecast[..., hole_rows, :]
+            lost = np.vecdot(at_holes, np.matvec(self.hole_gram[holes, :modes, :modes], at_holes))
+            square[..., hole_rows, self.hole_region[holes]] -= lost
         return np.sqrt(self._per_weight(np.maximum(square, 0), rows))
 
     def rmse_of_zero(self) -> np.ndarray:
@@ -46,21 +62,28 @@ class ErrorSums(NamedTuple):
 
     def means(self, forecast: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
         """The weighted mean of the forecast field and of the target, over (time, region)."""
-        rows = slice(start, start + len(forecast))
-        loadings = np.repeat(self.gram[None, :, -1, : forecast.shape[1]], len(self.weight), 0)
-        loadings[self.hole_time, self.hole_region] -= self.hole_gram[:, -1, : forecast.shape[1]]
-        forecast_total = np.vecdot(loadings[rows], self.unit * forecast[:, None])
+        times, modes = forecast.shape
+        rows = slice(start, start + times)
+        summed_loadings = np.repeat(self.gram[None, :, -1, :modes], len(self.weight), axis=0)
+        summed_loadings[self.hole_time, self.hole_region] -= self.hole_gram[:, -1, :modes]
+        forecast_total = np.vecdot(summed_loadings[rows], self.unit * forecast[:, None])
         return self._per_weight(forecast_total, rows), self._per_weight(self.cross[rows, :, -1], rows)
 
     def union(self, count: int) -> ErrorSums:
         """The first `count` regions as one."""
         inside = self.hole_region < count
-        times, which = np.unique(self.hole_time[inside], return_inverse=True)
-        holes = np.zeros((len(times), *self.gram.shape[1:]))
-        np.add.at(holes, which, self.hole_gram[inside])
-        weight, square, cross = (part[:, :count].sum(1, keepdims=True) for part in self[:3])
+        hole_time, which = np.unique(self.hole_time[inside], return_inverse=True)
+        hole_gram = np.zeros((len(hole_time), *self.gram.shape[1:]))
+        np.add.at(hole_gram, which, self.hole_gram[inside])
         return ErrorSums(
-            weight, square, cross, self.gram[:count].sum(0, keepdims=True), times, 0 * times, holes, self.unit
+            weight=self.weight[:, :count].sum(axis=1, keepdims=True),
+            square=self.square[:, :count].sum(axis=1, keepdims=True),
+            cross=self.cross[:, :count].sum(axis=1, keepdims=True, dtype=float),
+            gram=self.gram[:count].sum(axis=0, keepdims=True),
+            hole_time=hole_time,
+            hole_region=np.zeros_like(hole_time),
+            hole_gram=hole_gram,
+            unit=self.unit,
         )
 
     def _per_weight(self, total: np.ndarray, rows: slice) -> np.ndarray:

@@ -1,17 +1,15 @@
 """What every reduction of a field asks first: its time dimension, its runs, its precision and where it is."""
 
-import itertools
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from pangeo_fi.cluster.runs import Run as Run
+from pangeo_fi.cluster.runs import each_run as each_run
 from pangeo_fi.data.grid.axes import run_dims
 from pangeo_fi.errors import InputError
-
-Run = Mapping[str, int]
-"""A position along each run dimension."""
 
 
 def time_dim(da: xr.DataArray) -> str:
@@ -25,7 +23,11 @@ def time_dim(da: xr.DataArray) -> str:
 
 
 def in_memory(da: xr.DataArray) -> bool:
-    return da.chunks is None and da.variable._in_memory
+    """Whether the values are loaded. Those that xarray has left in their file are read anew by each selection."""
+    if da.chunks is not None:
+        return False
+    corner = (slice(1),) * da.ndim
+    return da.size == 0 or np.shares_memory(da.variable[corner].values, da.variable[corner].values)
 
 
 def precision(dtype: np.dtype) -> type[np.floating]:
@@ -36,10 +38,6 @@ def precision(dtype: np.dtype) -> type[np.floating]:
 def run_sizes(fields: Iterable[xr.DataArray]) -> dict[str, int]:
     """The run dimensions of any of the fields. A field that lacks one serves every run along it."""
     return {dim: field.sizes[dim] for field in fields for dim in run_dims(field)}
-
-
-def each_run(sizes: Mapping[str, int]) -> Iterator[Run]:
-    return (dict(zip(sizes, at, strict=True)) for at in itertools.product(*map(range, sizes.values())))
 
 
 def coords_over(obj: xr.DataArray | xr.Dataset, dims: Iterable[Hashable]) -> xr.Coordinates:

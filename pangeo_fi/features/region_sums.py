@@ -4,135 +4,140 @@ With A the weights of a region's cells that have a value at a time, and Φ the l
 ``err² = (z'Az - 2ŷ'(Φ'Az) + ŷ'(Φ'AΦ)ŷ) / 1'A1``. A last row of ones in Φ gives the regions' means as well.
 """
 
-import bisect
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from dask.task_spec import TaskRef
 
-from pangeo_fi.features import panels
-from pangeo_fi.features.matrix import Matrix
 from pangeo_fi.features.regions import OUTSIDE, Partition
-from pangeo_fi.features.tiles import Strip
+from pangeo_fi.features.slabs.passes import add
+from pangeo_fi.features.svd.matrix import Matrix
+from pangeo_fi.features.svd.products import WeightedSlab, column_spans
 
-Sums = dict[tuple[Any, ...], np.ndarray]
-"""Only the regions that a tile touches, by (kind, region) or ("hole", region, time)."""
+
+class _OneRegion(NamedTuple):
+    weight: np.ndarray | float
+    """1'A1, at each time or for all."""
+    square: np.ndarray
+    """z'Az, at each time."""
+    cross: np.ndarray
+    """Φ'Az, at each time."""
+    gram: np.ndarray
+    """Φ'AΦ, as if no value were missing."""
+    holes: dict[int, np.ndarray]
+    """For each time with missing values, their part of `gram`."""
 
 
 class RegionSums(NamedTuple):
-    """The extra that gives `weight`, `square` and `cross` by time and region, and `gram` by region.
+    """The statistic that gives `weight`, `square` and `cross` by time and region, and `gram` by region.
 
-    Where a region lacks values at a time, a `hole_gram` is what `gram` must lose. With a `lead`, `persistence` is the
-    mean squared change over that many steps, under the weights of the first partition.
+    Where a region lacks values at a time, a `hole_gram` is what `gram` must lose.
+
+    Attributes:
+        partitions: The regions.
+        regions: How many there are.
+        modes: Whether Φ holds the loadings. Otherwise it is only the row of ones.
+        lead: Also give `persistence(time)`, the mean squared change over that many steps, under the weights of the
+            first partition. Several leads give `persistence(lead, time)`.
     """
 
     partitions: list[Partition]
     regions: int
     modes: bool = True
-    lead: int | None = None
+    lead: int | tuple[int, ...] | None = None
 
-    def tasks(self, matrix: Matrix, loadings: list[TaskRef]) -> list[TaskRef]:
-        tiles, graph, shared = matrix.tiles, matrix.graph, matrix.graph.constant(self.partitions)
-        rows = loadings if self.modes else itertools.repeat(None)
-        by_strip = list(zip(tiles.strips, matrix.cells, rows, strict=False))
-        refs = [
-            graph.total((tiles.task(_region_sums, band, s, cells, phi, s, shared) for s, cells, phi in by_strip), _add)
-            for band in tiles.bands
-        ]
-        if not self.lead:
-            return refs
-        for band in tiles.bands:
-            rows_here = tiles.rows(band)
-            earlier = range(max(bisect.bisect_right(tiles.starts, rows_here.start - self.lead) - 1, 0), band.stop)
-            count = rows_here.stop - max(rows_here.start, self.lead)
-            parts = (tiles.task(_changes, earlier, s, cells, s, shared, self.lead, count) for s, cells, _ in by_strip)
-            refs.append(graph.total(parts))
-        return refs
+    def of_slab(self, slab: WeightedSlab, loadings: np.ndarray) -> tuple[dict[int, _OneRegion], np.ndarray]:
+        ones = np.ones((1, len(slab.valid)), slab.dtype)
+        terms = np.vstack([loadings, ones]) if self.modes else ones
+        by_region: dict[int, _OneRegion] = {}
+        for partition in self.partitions:
+            for region, sums in _sums_by_region(slab, terms, partition):
+                by_region[region] = add(by_region[region], sums) if region in by_region else sums
+        leads = np.ravel(self.lead or []).astype(int)
+        return by_region, _squared_changes(slab, slab.box.take(self.partitions[0].weight), leads)
 
-    def finish(self, matrix: Matrix, values: list[Any], factor: np.ndarray) -> xr.Dataset:
-        tiles = matrix.tiles
+    def finish(self, total: tuple[dict[int, _OneRegion], np.ndarray], matrix: Matrix, factor: np.ndarray) -> xr.Dataset:
+        by_region, (squared_change, changed_weight) = total
         factor = np.append(factor if self.modes else [], 1)
-        table = np.zeros((tiles.shape[0], self.regions, len(factor) + 2))
-        gram, holes = np.zeros((self.regions, len(factor), len(factor))), {}
-        for band, sums in zip(tiles.bands, values, strict=False):
-            for (kind, region, *time), value in sums.items():
-                if kind == "table":
-                    table[tiles.rows(band), region] = value
-                elif kind == "gram":
-                    gram[region] = value
-                else:
-                    holes[tiles.rows(band).start + time[0], region] = value
-        table[..., :-2] *= factor
-        where, both = np.array(list(holes), int).reshape(-1, 2), np.outer(factor, factor)
-        result = {
-            "weight": (("time", "region"), table[..., -2]),
-            "square": (("time", "region"), table[..., -1]),
-            "cross": (("time", "region", "term"), table[..., :-2]),
-            "gram": (("region", "term", "other_term"), gram * both),
-            "hole_time": ("hole", where[:, 0]),
-            "hole_region": ("hole", where[:, 1]),
-            "hole_gram": (("hole", "term", "other_term"), np.reshape(list(holes.values()), (-1, *both.shape)) * both),
+        both_factors = np.outer(factor, factor)
+        weight, square = np.zeros((2, matrix.times, self.regions))
+        cross = np.zeros((matrix.times, self.regions, len(factor)), matrix.dtype)  # by far the largest
+        gram = np.zeros((self.regions, *both_factors.shape))
+        holes = {}
+        while by_region:  # each is let go once it is copied
+            region, sums = by_region.popitem()
+            weight[:, region], square[:, region] = sums.weight, sums.square
+            cross[:, region], gram[region] = sums.cross * factor, sums.gram * both_factors
+            holes.update({(time, region): lost * both_factors for time, lost in sums.holes.items()})
+
+        hole_time, hole_region = np.array(list(holes), int).reshape(-1, 2).T
+        result: dict[str, Any] = {
+            "weight": (("time", "region"), weight),
+            "square": (("time", "region"), square),
+            "cross": (("time", "region", "term"), cross),
+            "gram": (("region", "term", "other_term"), gram),
+            "hole_time": ("hole", hole_time),
+            "hole_region": ("hole", hole_region),
+            "hole_gram": (("hole", "term", "other_term"), np.reshape(list(holes.values()), (-1, *both_factors.shape))),
         }
         if self.lead:
-            square, weight = np.concatenate([np.zeros((2, self.lead)), *values[len(tiles.bands) :]], axis=1)
-            result["persistence"] = ("time", square / np.where(weight > 0, weight, np.nan))
+            persistence = squared_change / np.where(changed_weight > 0, changed_weight, np.nan)
+            result["persistence"] = (("lead", "time"), persistence) if np.ndim(self.lead) else ("time", persistence[0])
         return xr.Dataset(result)
 
 
-def _region_sums(
-    tile: panels.Tile, cells: panels.Cells, loadings: np.ndarray | None, strip: Strip, partitions: list[Partition]
-) -> Sums:
-    sums: Sums = {}
-    times, ones = sum(map(len, tile)), np.ones((1, len(cells.valid)), cells.dtype)
-    terms = ones if loadings is None else np.vstack([loadings, ones])
-    for partition in partitions:
-        number, weight = strip.take(partition.number), strip.take(partition.weight).astype(cells.dtype)
-        order = np.flatnonzero((number != OUTSIDE) & cells.valid)
-        order = order[np.argsort(number[order], kind="stable")]
-        for span in panels.spans(len(order), times):
-            which: Any = order[span]
-            which = slice(which[0], which[-1] + 1) if (np.diff(which) == 1).all() else which
-            values, missing = panels.cleaned(tile, cells, which)
-            phi, w, region = terms[:, which], weight[which], number[which]
-            weighted, squares = phi * w, np.square(values)
-            for start, stop in itertools.pairwise([0, *np.flatnonzero(np.diff(region)) + 1, len(region)]):
-                part, name = slice(start, stop), int(region[start])
-                table = np.empty((times, len(terms) + 2))
-                table[:, :-2], table[:, -1] = values[:, part] @ weighted[:, part].T, squares[:, part] @ w[part]
-                table[:, -2] = w[part].sum() if missing is None else ~missing[:, part] @ w[part]
-                found: Sums = {
-                    ("table", name): table,
-                    ("gram", name): (weighted[:, part] @ phi[:, part].T).astype(float),
-                }
-                if missing is not None:
-                    for time in np.flatnonzero(missing[:, part].any(1)).tolist():
-                        lost = start + np.flatnonzero(missing[time, part])
-                        found["hole", name, time] = weighted[:, lost].astype(float) @ phi[:, lost].T
-                sums.update({key: sums[key] + value if key in sums else value for key, value in found.items()})
-    return sums
+def _sums_by_region(slab: WeightedSlab, terms: np.ndarray, partition: Partition) -> Iterator[tuple[int, _OneRegion]]:
+    """The sums of the slab's cells in each region. A region with many cells comes in several parts."""
+    number = slab.box.take(partition.number)
+    weights = slab.box.take(partition.weight).astype(slab.dtype)
+    inside = np.flatnonzero((number != OUTSIDE) & slab.valid)
+    by_region = inside[np.argsort(number[inside], kind="stable")]
+    for span in column_spans(len(by_region), slab.times):
+        cells: Any = by_region[span]
+        if (np.diff(cells) == 1).all():  # a slice spares a copy
+            cells = slice(cells[0], cells[-1] + 1)
+        values, missing = slab.cleaned(cells)
+        region, weight, own_terms = number[cells], weights[cells], terms[:, cells]
+        starts = [0, *np.flatnonzero(np.diff(region)) + 1, len(region)]
+        for part in itertools.starmap(slice, itertools.pairwise(starts)):
+            absent = None if missing is None else missing[:, part]
+            yield int(region[part.start]), _sums(values[:, part], absent, weight[part], own_terms[:, part])
 
 
-def _add(first: Sums, second: Sums) -> Sums:
-    return first | {key: first[key] + value if key in first else value for key, value in second.items()}
+def _sums(values: np.ndarray, missing: np.ndarray | None, weight: np.ndarray, terms: np.ndarray) -> _OneRegion:
+    weighted_terms = terms * weight
+    holes = {}
+    if missing is not None:
+        for time in np.flatnonzero(missing.any(axis=1)).tolist():
+            lost = missing[time]
+            holes[time] = weighted_terms[:, lost].astype(float) @ terms[:, lost].T
+    return _OneRegion(
+        weight=float(weight.sum()) if missing is None else (~missing @ weight).astype(float),
+        square=(np.square(values) @ weight).astype(float),
+        cross=values @ weighted_terms.T,
+        gram=(weighted_terms @ terms.T).astype(float),
+        holes=holes,
+    )
 
 
-def _changes(
-    tile: panels.Tile, cells: panels.Cells, strip: Strip, partitions: list[Partition], lead: int, count: int
-) -> np.ndarray:
-    """For the last `count` times, the weighted sum of squared changes over `lead` steps, and the sum of the weights."""
-    weight, times = strip.take(partitions[0].weight).astype(cells.dtype), sum(map(len, tile))
-    total = np.zeros((2, max(count, 0)))
-    now, before = slice(times - count, times), slice(times - count - lead, times - lead)
-    for which in panels.spans(len(weight), times) if count > 0 else ():
-        values, missing = panels.cleaned(tile, cells, which)
-        change = np.subtract(values[now], values[before])
-        change *= change
-        if missing is None:
-            total[1] += weight[which].sum()
-        else:
-            change *= (both := ~(missing[now] | missing[before]))
-            total[1] += both @ weight[which]
-        total[0] += change @ weight[which]
+def _squared_changes(slab: WeightedSlab, weights: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """Over (lead, time): the weighted sum of the squared changes since `lead` steps before, and that of the weights."""
+    total = np.zeros((2, len(leads), slab.times))
+    if not len(leads):
+        return total
+    for cells in column_spans(len(weights), slab.times):
+        values, missing = slab.cleaned(cells)
+        weight = weights[cells].astype(slab.dtype)
+        for number, lead in enumerate(leads):
+            change = values[lead:] - values[:-lead]
+            change *= change
+            if missing is None:
+                total[1, number, lead:] += weight.sum()
+            else:
+                known_twice = ~(missing[lead:] | missing[:-lead])
+                change *= known_twice
+                total[1, number, lead:] += known_twice @ weight
+            total[0, number, lead:] += change @ weight
     return total

@@ -89,6 +89,13 @@ def named(field: xr.DataArray, regions: Any, weights: np.ndarray) -> Regions:
     return result
 
 
+def of_target(field: xr.DataArray, regions: Any, weights: np.ndarray) -> Regions:
+    """The regions that a user describes, or else those along the field's own `region` dimension, or else none."""
+    if regions is None and "region" not in field.dims:
+        return Regions([], [])
+    return named(field, field["region"] if regions is None else regions, weights)
+
+
 def empty(name: Any, field: xr.DataArray) -> InputError:
     return InputError(
         f"The region {name!r} is empty: it holds no cell of {field.name} with values. Enlarge it or leave it out."
@@ -138,8 +145,9 @@ def _mask(field: xr.DataArray, name: Any, region: Any) -> np.ndarray:
         return np.nan_to_num(over_space(field, region, f"The mask of the region {name!r}").astype(float))
     if "region" in field.dims and isinstance(region, Sequence):
         members = [region] if isinstance(region, str) else list(region)
-        for absent in (member for member in members if member not in field["region"].values):
-            raise unknown("region", absent, field["region"].values)
+        for member in members:
+            if member not in field["region"].values:
+                raise unknown("region", member, field["region"].values)
         return over_space(field, 1.0 * field["region"].isin(members), "The mask")
     try:
         box = {axis: (e.start, e.stop) if isinstance(e, slice) else e for axis, e in dict(region).items()}

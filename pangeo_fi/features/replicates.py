@@ -1,67 +1,56 @@
 """How far the members of an ensemble lie from each other at each time. It is the one reduction that mixes runs."""
 
-import itertools
-import math
-from collections.abc import Sequence
-
 import numpy as np
 import xarray as xr
-from dask.task_spec import TaskRef
+from dask.delayed import Delayed
 
-from pangeo_fi.cluster.memory import capacity, memory_budget
-from pangeo_fi.features.blocks import TILE_BYTES, boxes_of, cut, strips
-from pangeo_fi.features.fields import Run, each_run
-from pangeo_fi.features.reading import Field
-from pangeo_fi.features.tiles import Strip
+from pangeo_fi.cluster.runs import Run, map_runs
+from pangeo_fi.features.slabs.field import Field
+from pangeo_fi.features.slabs.passes import Slab, Slabs
 
-_CLIMATOLOGY = 36  # maps
+_VALUES_AT_ONCE = 2**19
 
 
 def replicate_rmse(field: Field, dim: str, weights: np.ndarray) -> xr.Variable:
     """The RMSE of each member as a forecast of each other, over (…, train, test, time). NaN for a member and itself."""
-    sizes, members = {name: field.da.sizes[name] for name in field.runs if name != dim}, field.da.sizes[dim]
-    result = np.empty((*sizes.values(), members, members, field.da.sizes[field.time]))
-    each = 2 * field.block_bytes + _CLIMATOLOGY * field.da.nbytes // math.prod(result.shape[:-2]) // result.shape[-1]
-    at_once = max(capacity() // each, 2)
-    # With too many for the memory, each two groups of them take a turn.
-    groups = [range(members)[part] for part in cut(members, math.ceil(members / (at_once // 2)))]
-    turns = [range(members)] if members <= at_once else [[*a, *b] for a, b in itertools.combinations(groups, 2)]
-    for run, turn in itertools.product(each_run(sizes), turns):
-        square, weight = _sums(field, [{**run, dim: member} for member in turn], weights, at_once // len(turn))
-        result[*run.values()][np.ix_(turn, turn)] = np.sqrt(square / np.where(weight > 0, weight, np.nan))
-    result[..., range(members), range(members), :] = np.nan
-    return xr.Variable((*sizes, "train", "test", "time"), result)
+    members = field.da.sizes[dim]
+    ensembles = {name: field.da.sizes[name] for name in field.runs if name != dim}
+
+    def build(ensemble: Run) -> Delayed:
+        return field.reduce_pooled(_rmse_of_pairs, members, weights, within=ensemble)
+
+    ensemble_bytes = field.bytes_held(pooled=True) // np.prod([*ensembles.values()], dtype=int)
+    results = map_runs(build, ensembles, f"Members of {field.da.name}", run_bytes=int(ensemble_bytes))
+    rmse = np.reshape(results, (*ensembles.values(), members, members, -1))
+    return xr.Variable((*ensembles, "train", "test", "time"), rmse)
 
 
-def _sums(field: Field, runs: Sequence[Run], weights: np.ndarray, blocks_at_once: int) -> np.ndarray:
-    graph, arrays = field.side_by_side(runs)
-    chunks, shared = arrays[0].chunks, graph.constant(weights)
-    parts = math.ceil(len(runs) * field.block_bytes / min(TILE_BYTES, memory_budget() // 4)) if graph.client else 1
-    pieces = (chunks[0], *strips(chunks, parts)[1:])
-    names, boxes = [graph.rechunk(array, pieces).name for array in arrays], boxes_of(pieces)
-    total, pending = np.zeros((2, len(runs), len(runs), sum(chunks[0]))), list(np.ndindex(boxes.shape))
-    step = blocks_at_once * boxes.size // arrays[0].npartitions
-    for batch in (pending[start : start + step] for start in range(0, len(pending), step)):
-        tasks = [
-            graph.task(_pairs, Strip(boxes[at][1:], slice(None), 0), shared, *(TaskRef((name, *at)) for name in names))
-            for at in batch
-        ]
-        for at, sums in zip(batch, graph.compute(tasks), strict=True):
-            total[..., boxes[at][0]] += sums
-    return total
+def _rmse_of_pairs(slabs: Slabs, members: int, weights: np.ndarray) -> np.ndarray:
+    """From slabs that hold each member's times after the last's."""
+    squares, weight = slabs.sum(_sums_of_pairs, members, weights, term_bytes=16 * members * slabs.times)
+    rmse = np.sqrt(squares / np.where(weight > 0, weight, np.nan))
+    rmse[:, range(members), range(members)] = np.nan
+    return np.moveaxis(rmse, 0, -1)
 
 
-def _pairs(strip: Strip, weights: np.ndarray, *blocks: np.ndarray) -> np.ndarray:
-    """For each two members and each time, over the cells that both have: the squared differences, and the weights."""
-    weights, result = strip.take(weights), np.empty((2, len(blocks), len(blocks), len(blocks[0])))
-    for time, maps in enumerate(zip(*blocks, strict=True)):
-        rows = np.array(maps, float).reshape(len(blocks), -1)
-        if (there := np.isfinite(rows)).all():
-            products = (rows * weights) @ rows.T
-            squares, result[1, ..., time] = products.diagonal()[:, None], weights.sum()
+def _sums_of_pairs(slab: Slab, members: int, weights: np.ndarray) -> np.ndarray:
+    """Over (time, member, member), and the cells that both members have: the squared differences, and the weights."""
+    weight = slab.box.take(weights)
+    by_time = slab.values.reshape(members, -1, len(weight)).swapaxes(0, 1)
+    sums = np.empty((2, len(by_time), members, members))
+    step = max(_VALUES_AT_ONCE // by_time[0].size, 1)
+    for start in range(0, len(by_time), step):
+        times = slice(start, start + step)
+        values = by_time[times].astype(float, order="C")
+        known = np.isfinite(values)
+        if known.all():
+            products = (values * weight) @ values.mT
+            squares = np.linalg.diagonal(products)[..., None]
+            sums[1, times] = weight.sum()
         else:
-            rows[~there] = 0
-            products, squares = (rows * weights) @ rows.T, (rows**2 * weights) @ there.T
-            result[1, ..., time] = (there * weights) @ there.T
-        result[0, ..., time] = np.maximum(squares + squares.T - 2 * products, 0)
-    return result
+            values[~known] = 0
+            products = (values * weight) @ values.mT
+            squares = (values**2 * weight) @ known.mT
+            sums[1, times] = (known * weight) @ known.mT
+        sums[0, times] = np.maximum(squares + squares.mT - 2 * products, 0)
+    return sums

@@ -82,7 +82,8 @@ def _open_all(
         try:
             opened[at] = _open(source, [name for name in variables if name not in given], not beside, bad)
         except InputError as error:
-            problems.append(f"{table}{f' number {at + 1}' * (len(sources) > 1)}: {error}")
+            heading = f"{table} number {at + 1}" if len(sources) > 1 else table
+            problems.append(f"{heading}: {error}")
     return [(source, opened[at]) for at, source in enumerate(sources) if len(opened) == len(sources)]
 
 
@@ -101,13 +102,16 @@ def _open(source: DataSource, variables: list[str], alone: bool, bad: Mapping[st
 def _by_part(opened: list[tuple[DataSource, dict[str, xr.Dataset]]]) -> dict[str, list[tuple[DataSource, xr.Dataset]]]:
     """A source without `each` serves every part."""
     split = [set(parts) for _, parts in opened if "" not in parts]
-    labels = sorted(set.intersection(*split)) if split else [""] * bool(opened)
-    if split and not labels:
+    if not split:
+        return {"": [(source, parts[""]) for source, parts in opened]} if opened else {}
+    labels = sorted(set.intersection(*split))
+    if not labels:
         raise InputError("The tables that have `each` share none of its values.")
     return {label: [(source, parts[label if label in parts else ""]) for source, parts in opened] for label in labels}
 
 
 def _assemble(opened: list[tuple[DataSource, xr.Dataset]], variables: list[str]) -> xr.Dataset:
+    """One lazy Dataset: sources with `labels` are stacked as runs, and the others are put beside them."""
     complete = set(variables) <= {name for _, ds in opened for name in ds}
     runs: dict[str, list[xr.Dataset]] = {}
     for source, ds in opened:  # where a variable is absent all stay, to be offered as the nearest names
@@ -128,12 +132,16 @@ def _assemble(opened: list[tuple[DataSource, xr.Dataset]], variables: list[str])
 
 
 def _combined(pieces: list[xr.Dataset], variables: list[str]) -> xr.Dataset:
-    for name in (name for name in variables if sum(name in piece for piece in pieces) > 1):
-        raise InputError(f"Two tables give {name!r}. Tell them apart with `labels` or `variables`, or use one `path`.")
+    for name in variables:
+        if sum(name in piece for piece in pieces) > 1:
+            raise InputError(
+                f"Two tables give {name!r}. Tell them apart with `labels` or `variables`, or use one `path`."
+            )
     return pieces[0] if len(pieces) == 1 else combine(pieces)
 
 
 def _with_noise(ds: xr.Dataset, noise: Mapping[str, Noise]) -> xr.Dataset:
+    """The fields, and the variables of simulated noise that the study asks for."""
     for name, settings in noise.items():
         if name in ds:
             raise InputError(f"There is a variable {name!r} already. Give the noise another name.")
@@ -150,10 +158,9 @@ def _without_orphans(part: Part) -> Part:
     fields, calm = part.fields, part.counterfactual
     assert calm is not None
     if left_out(calm):
-        for dim in {dim for field in calm.values() for dim in run_dims(field)} & set(fields.indexes) - {
-            "run",
-            "experiment_id",
-        }:
+        their_run_dims = {dim for field in calm.values() for dim in run_dims(field)}
+        paired_by_label = (their_run_dims & set(fields.indexes)) - {"run", "experiment_id"}
+        for dim in paired_by_label:
             kept = fields[dim].isin(calm[dim].values).values
             reasons = {f"{dim} {label}": "its counterfactual was left out" for label in fields[dim].values[~kept]}
             fields = leave_out(fields.isel({dim: kept}), reasons) if kept.any() else fields

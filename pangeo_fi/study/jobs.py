@@ -12,10 +12,10 @@ import pangeo_fi as pfi
 from pangeo_fi.cluster.progress import say
 from pangeo_fi.data.storage.locations import redact
 from pangeo_fi.errors import InputError, StoreError
-from pangeo_fi.features.reductions import Keep, Reductions
-from pangeo_fi.importance.esn import from_text
+from pangeo_fi.features.reductions import Reductions
+from pangeo_fi.forecasters.stored import from_text
 from pangeo_fi.study.entries.entry import Work
-from pangeo_fi.study.entries.network import NetworkEntry
+from pangeo_fi.study.entries.forecaster import ForecasterEntry
 from pangeo_fi.study.inputs import Part
 from pangeo_fi.study.plan import Job, Plan, anomaly_settings, search_of
 from pangeo_fi.study.store.pieces import Pieces, key
@@ -35,7 +35,7 @@ def run_jobs(plan: Plan, store: Store, pieces: Pieces) -> None:
             continue
         store.require_untouched(job.path)
         entry, part = job.entry, job.parts[0]
-        if isinstance(entry, NetworkEntry) and (search := search_of(entry, part)):
+        if isinstance(entry, ForecasterEntry) and (search := search_of(entry, part)):
             entry = entry.with_winner(from_text(store.attributes(search)["best"]))
         models = {own.label: own.fields for own in job.parts if own.label}
         try:
@@ -58,32 +58,45 @@ def sources(jobs: Iterable[Job]) -> str:
 
 
 def _with_anomalies(plan: Plan, pieces: Pieces, part: Part) -> Work:
+    """A part's fields and their anomalies, whose reductions are kept in the store."""
     study = plan.study
     used = {name for job in plan.jobs if job.entry.uses_anomalies for name in job.entry.variables()}
-    how = study.anomalies.model_dump(exclude={"baseline"})
 
-    def keeper(sides: slice) -> Keep:
-        def keep(variable: str, run: dict[str, Any], what: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
-            inputs = [origin.key(run) for origin in part.origins(variable)[sides]]
-            return pieces.get(key(variable, what, how, inputs), make)
-
-        return keep
-
-    def reductions(ds: xr.Dataset, settings: dict[str, Any], keep: Keep) -> Reductions:
+    def reductions(ds: xr.Dataset, settings: dict[str, Any], keep: _InStore) -> Reductions:
         return Reductions(pfi.anomalies(ds[[name for name in ds if name in used]], **settings), keep)
 
-    settings, calm = anomaly_settings(study, part), part.counterfactual
-    keep = keeper(slice(2 if study.uses_baseline else 1))
-    beside = None if calm is None else reductions(calm, anomaly_settings(study, None), keeper(slice(1, 2)))
-    return Work(part.fields, settings, reductions(part.fields, settings, keep), beside, _Raw(part.fields, keep))
+    settings = anomaly_settings(study, part)
+    own_settings = study.anomalies.model_dump(exclude={"baseline"})
+    keep = _InStore(pieces, part, slice(2 if study.uses_baseline else 1), own_settings)
+    counterfactual = None
+    if part.counterfactual is not None:
+        keep_counterfactual = dataclasses.replace(keep, sides=slice(1, 2))
+        counterfactual = reductions(part.counterfactual, anomaly_settings(study, None), keep_counterfactual)
+    anomalies = reductions(part.fields, settings, keep)
+    return Work(part.fields, settings, anomalies, counterfactual, _RawReductions(part.fields, keep))
 
 
-class _Raw(Reductions):
-    """Raw fields whose training periods are kept too. A study can, since its `keep` knows how anomalies are made."""
+@dataclasses.dataclass(frozen=True)
+class _InStore:
+    """Keeps a run's reductions under a key that changes with anything that they were made from."""
+
+    pieces: Pieces
+    part: Part
+    sides: slice
+    """Which of the part's fields and its counterfactual go into the anomalies."""
+    settings: dict[str, Any]
+    """Of the anomalies."""
+
+    def __call__(self, variable: str, run: dict[str, Any], what: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
+        inputs = [origin.key(run) for origin in self.part.origins(variable)[self.sides]]
+        return self.pieces.get(key(variable, what, self.settings, inputs), make)
+
+
+class _RawReductions(Reductions):
+    """Raw fields whose training periods are kept too. A study can, since it knows how its anomalies are made."""
+
+    keep: _InStore
 
     def trained_until(self, times: int, names: list[str], anomalies: Mapping[str, Any]) -> Reductions:
-        def keep(variable: str, run: dict[str, Any], what: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
-            assert self._keep
-            return self._keep(variable, run, f"{what}, climatology of {times} times", make)
-
+        keep = dataclasses.replace(self.keep, settings=self.keep.settings | {"training times": times})
         return Reductions(super().trained_until(times, names, anomalies).z, keep)

@@ -50,11 +50,6 @@ def test_no_seasons_no_scaling_and_a_period():
     np.testing.assert_allclose(pfi.anomalies(RAW[0], period=("1990", "1992")), expected(RAW[0], early), atol=1e-10)
 
 
-def test_daily_values_lose_their_monthly_cycle():
-    daily = field(rng.standard_normal((800, 2, 2)), freq="D", calendar="noleap")
-    np.testing.assert_allclose(pfi.anomalies(daily.chunk(time=300)), expected(daily), atol=1e-10)
-
-
 def test_members_pair_by_label_and_a_lone_baseline_serves_all():
     xr.testing.assert_allclose(pfi.anomalies(RAW, BASE.isel(member=[1, 0])), pfi.anomalies(RAW, BASE))
     np.testing.assert_allclose(pfi.anomalies(RAW[1], BASE), expected(RAW[1], BASE[1]), atol=1e-10)

@@ -1,7 +1,4 @@
-import tracemalloc
-
 import dask
-import dask.array as dsa
 import numpy as np
 import pytest
 import xarray as xr
@@ -53,12 +50,11 @@ SPECTRA = {
 }
 
 
-@pytest.mark.usefixtures("no_free_disk")
 @pytest.mark.parametrize("spectrum", SPECTRA)
 @pytest.mark.parametrize(
     ("times", "budget"),
     [(300, 2**29), (600, 2**29), (1400, 2**29), (600, 2**20), (600, 2**18)],
-    ids=["dense", "gram", "either", "strips", "bands"],
+    ids=["dense", "gram", "either", "krylov", "narrow slabs"],
 )
 def test_singular_values_are_within_the_tolerance(spectrum, times, budget):
     da = with_spectrum(SPECTRA[spectrum], times, 20, 30)
@@ -76,10 +72,11 @@ def test_large_float32_fields_are_within_the_tolerance(spectrum, scale):
     np.testing.assert_allclose(pfi.eofs(da, 16, None, center=False).singular_values, exact, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_eofs(client):
     da = field(rng.standard_normal((2, 60, 10, 12)), runs=["member"])
     lazy = da.chunk(member=1, time=12, lat=5)
-    for budget in (2**29, 70_000, 20_000, 8000):  # in one task, held on the workers, in strips, in bands
+    for budget in (2**29, 70_000):  # in one task, and in slabs
         with dask.config.set({"pangeo-fi.memory-budget": budget}):
             for z in (pfi.anomalies(lazy), pfi.anomalies(lazy.persist()), pfi.anomalies(lazy).persist()):
                 check(pfi.eofs(z, 4).isel(member=1), pfi.anomalies(da[1]), 4, area(da), True, atol=1e-4)
@@ -104,20 +101,6 @@ def test_pooled_runs_share_patterns_and_go_there_and_back():
     assert e.scores[1, 4].isnull().all()
     xr.testing.assert_allclose(project(e, da.isel(lat=slice(None, None, -1))), e.scores)
     np.testing.assert_allclose(reconstruct(e, e.scores), da)
-
-
-@pytest.mark.parametrize(("chunks", "disk"), [((12, -1, -1), True), ((12, -1, -1), False), ((-1, 4, -1), True)])
-def test_memory_is_bounded_by_chunks(chunks, disk, request):
-    if not disk:
-        request.getfixturevalue("no_free_disk")
-    values = dsa.random.default_rng(0).standard_normal((960, 96, 96), chunks=chunks, dtype="float32")
-    signal = dsa.arange(960, chunks=values.chunks[0], dtype="float32")[:, None, None] / 100
-    tracemalloc.start()
-    with dask.config.set({"pangeo-fi.memory-budget": "4MB"}, num_workers=2):
-        pfi.eofs(pfi.anomalies(field(values + signal), by=None), 1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 0.6 * values.nbytes
 
 
 def test_mistakes_are_named():

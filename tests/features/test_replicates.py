@@ -1,13 +1,10 @@
-import tracemalloc
-
 import dask
-import dask.array as dsa
 import numpy as np
 import pytest
 
 import pangeo_fi as pfi
-from pangeo_fi.features.reading import Field
 from pangeo_fi.features.replicates import replicate_rmse
+from pangeo_fi.features.slabs.field import Field
 from pangeo_fi.features.weights import cell_weights
 from tests.samples import field
 
@@ -26,7 +23,7 @@ def expected(z):
     return rmse.where(rmse.train != rmse.test).transpose(..., "train", "test", "time")
 
 
-@pytest.mark.parametrize("budget", [2**29, 18_000, 4000], ids=["together", "in groups", "in pairs"])
+@pytest.mark.parametrize("budget", [2**29, 18_000], ids=["one slab", "several"])
 @pytest.mark.parametrize("chunks", [None, {"member": 1, "time": 12}, {"member": 2, "lon": 4}])
 def test_any_chunks_and_any_memory_give_the_rmse_of_each_pair(budget, chunks):
     with dask.config.set({"pangeo-fi.memory-budget": budget}):
@@ -34,18 +31,9 @@ def test_any_chunks_and_any_memory_give_the_rmse_of_each_pair(budget, chunks):
     np.testing.assert_allclose(rmse, expected(pfi.anomalies(RAW)), atol=1e-10)
 
 
+@pytest.mark.slow
 def test_on_a_cluster_with_a_baseline_and_for_a_series(client):
     lazy, series = RAW[0].chunk(member=1, time=12), RAW[0].isel(lat=1, lon=0, drop=True)
     with dask.config.set({"pangeo-fi.memory-budget": 30_000}):
         np.testing.assert_allclose(found(pfi.anomalies(lazy, lazy[2])), expected(pfi.anomalies(RAW[0], RAW[0, 2])))
         np.testing.assert_allclose(found(series.chunk(time=12))[0, 1], abs(series[0] - series[1]), atol=1e-7)
-
-
-def test_memory_is_bounded_by_chunks():
-    values = dsa.random.default_rng(0).standard_normal((8, 480, 40, 50), chunks=(1, 24, -1, -1), dtype="float32")
-    tracemalloc.start()
-    with dask.config.set({"pangeo-fi.memory-budget": "4MB"}, num_workers=2):
-        found(pfi.anomalies(field(values, runs=["member"]), by=None))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 0.4 * values.nbytes

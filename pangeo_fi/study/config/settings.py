@@ -30,11 +30,13 @@ class Anomalies(Settings):
     """How fields become anomalies, for every entry but ``[[years]]``."""
 
     by: Literal["month"] | None = "month"
-    """``"month"``, or ``"none"`` for data with no seasonal cycle. Annual data have none in any case."""
+    """``"month"`` for an annual cycle, which is smooth in daily data, or ``"none"``. Annual data have none in any case."""
     standardize: bool = True
     """Divide by the standard deviation."""
     period: tuple[Date, Date] | None = None
     """The part of the baseline that gives the climatology. By default all of it."""
+    detrend: int | None = pydantic.Field(default=None, ge=0, le=10, strict=True)
+    """The degree of a polynomial in time to take out of each cell first: 1 for a straight line. By default none."""
     baseline: Literal["counterfactual", "own"] | None = None
     """Whose climatology is removed. By default the counterfactual's, if there is one."""
 

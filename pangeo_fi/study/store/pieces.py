@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import io
 import json
+import re
 import threading
 import zipfile
 from collections.abc import Callable
 from typing import Any
 
-import cftime
 import numpy as np
 import xarray as xr
 
@@ -17,14 +17,16 @@ import pangeo_fi
 from pangeo_fi.study.store.folder import Folder
 
 PIECES = ".pangeo-fi/pieces"
-_WRITERS = 32
-_UNITS = "seconds since 1970-01-01"
+_OWN_FILE = re.compile(r"/[0-9a-f]{32}\.npz$")
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(
-        value, sort_keys=True, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other)
-    )
+    """The same text for the same settings, whatever the order of their keys."""
+    return json.dumps(value, sort_keys=True, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def key(*depends_on: Any) -> str:
@@ -36,8 +38,9 @@ class Pieces:
     """The pieces in one store."""
 
     def __init__(self, folder: Folder) -> None:
-        self._folder, self._keeping = folder, True
-        self._writers = threading.Semaphore(_WRITERS)
+        self._folder = folder
+        self._keeping = True
+        self._writing = threading.Lock()
 
     def get(self, name: str, make: Callable[[], xr.Dataset]) -> xr.Dataset:
         """The piece with the key `name`: read if it is there and sound, else made and written."""
@@ -45,43 +48,30 @@ class Pieces:
         if content := self._folder.read(path):
             with contextlib.suppress(zipfile.BadZipFile, ValueError, KeyError, EOFError):
                 return _decode(content)
-        piece = make().compute()
+        piece = make()
         content = _encode(piece)
-        with self._writers:
+        with self._writing:
             if self._keeping:
                 self._folder.write({path: content})
         return piece
 
     def discard(self) -> None:
-        """Delete them all, and keep none of those that other threads are still making."""
-        self._keeping = False
-        for _ in range(_WRITERS):  # wait for the writes that have begun
-            self._writers.acquire()
-        self._writers.release(_WRITERS)
-        self._folder.remove(self._folder.sizes(PIECES))
+        """Delete them all, and keep none from tasks that are still running after an error."""
+        with self._writing:
+            self._keeping = False
+        self._folder.remove([path for path in self._folder.sizes(PIECES) if _OWN_FILE.search(path)])
 
 
 def _encode(piece: xr.Dataset) -> bytes:
-    arrays, variables = [], []
-    for name, variable in piece.variables.items():
-        values, calendar = variable.values, None
-        if values.dtype == object and values.size and isinstance(values.flat[0], cftime.datetime):
-            calendar = values.flat[0].calendar
-            values = np.asarray(cftime.date2num(values, _UNITS, calendar))
-        elif values.dtype.kind in "OT":
-            values = np.array(values.tolist(), dtype=str)
-        arrays.append(values)
-        variables.append([name, variable.dims, variable.attrs, calendar])
-    layout = to_json({"variables": variables, "coords": list(piece.coords), "attrs": piece.attrs})
+    """A zip archive of the arrays, with their names and dimensions as JSON. Pieces hold only numbers."""
+    layout = to_json([(name, variable.dims) for name, variable in piece.variables.items()])
+    arrays = [variable.values for variable in piece.variables.values()]
     buffer = io.BytesIO()
-    np.savez(buffer, *arrays, layout=np.frombuffer(layout.encode(), np.uint8), allow_pickle=False)
+    np.savez(buffer, *arrays, dimensions=np.frombuffer(layout.encode(), np.uint8), allow_pickle=False)
     return buffer.getvalue()
 
 
 def _decode(content: bytes) -> xr.Dataset:
-    with np.load(io.BytesIO(content)) as file:  # a zip archive: each array is checked against its CRC
-        layout, variables = json.loads(file["layout"].tobytes()), {}
-        for index, (name, dims, attrs, calendar) in enumerate(layout["variables"]):
-            values = file[f"arr_{index}"]
-            variables[name] = dims, cftime.num2date(values, _UNITS, calendar) if calendar else values, attrs
-    return xr.Dataset(variables, attrs=layout["attrs"]).set_coords(layout["coords"])
+    with np.load(io.BytesIO(content)) as file:  # each array is checked against its CRC as it is read
+        layout = json.loads(file["dimensions"].tobytes())
+        return xr.Dataset({name: (dims, file[f"arr_{number}"]) for number, (name, dims) in enumerate(layout)})

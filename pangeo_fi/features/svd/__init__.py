@@ -1,0 +1,1 @@
+"""The leading singular vectors of a run, from products with its slabs."""
