@@ -10,7 +10,7 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.cluster.progress import say
-from pangeo_fi.data.storage.locations import redact
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.errors import InputError, StoreError
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.forecasters.stored import from_text
@@ -19,7 +19,7 @@ from pangeo_fi.study.entries.forecaster import ForecasterEntry
 from pangeo_fi.study.inputs import Part
 from pangeo_fi.study.plan import Job, Plan, anomaly_settings, search_of
 from pangeo_fi.study.store.pieces import Pieces, key
-from pangeo_fi.study.store.results import Store, versions
+from pangeo_fi.study.store.store import Store, versions
 
 
 def run_jobs(plan: Plan, store: Store, pieces: Pieces) -> None:
@@ -44,7 +44,10 @@ def run_jobs(plan: Plan, store: Store, pieces: Pieces) -> None:
             raise
         except InputError as error:
             raise InputError(f"{job.heading}: {error}") from error
-        about = {"entry": redact(entry.model_dump_json()), "sources": sources([dataclasses.replace(job, entry=entry)])}
+        about = {
+            "entry": json.dumps(redact(entry.model_dump(mode="json"))),
+            "sources": sources([dataclasses.replace(job, entry=entry)]),
+        }
         if entry.uses_anomalies:
             about["anomaly_settings"] = plan.study.anomalies.model_dump_json()
         store.put(job.path, groups | {"": groups[""].assign_attrs(about | versions())}, job.key)

@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 import pangeo_fi
-from pangeo_fi.study.store.folder import Folder
+from pangeo_fi.data.storage.folder import Folder
 
 PIECES = ".pangeo-fi/pieces"
 _OWN_FILE = re.compile(r"/[0-9a-f]{32}\.npz$")
