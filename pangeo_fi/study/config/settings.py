@@ -30,7 +30,7 @@ class Anomalies(Settings):
     """How fields become anomalies, for every entry but ``[[years]]``."""
 
     by: Literal["month"] | None = "month"
-    """``"month"`` for an annual cycle, which is smooth in daily data, or ``"none"``. Annual data have none in any case."""
+    """``"month"`` for an annual cycle, smooth in daily data, or ``"none"``. Annual data have none in any case."""
     standardize: bool = True
     """Divide by the standard deviation."""
     period: tuple[Date, Date] | None = None
