@@ -1,5 +1,6 @@
 """Titles, axis labels and legends that stay whole in a figure of any width, and stay text whatever they say."""
 
+import functools
 import textwrap
 import weakref
 from collections.abc import Mapping, Sequence
@@ -206,7 +207,13 @@ def _fits(lines: str, font: FontProperties, points: float) -> bool:
 
 def _width(lines: str, font: FontProperties) -> float:
     """The length in points of the longest of `lines`."""
-    return max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines.split("\n"))
+    return max(_line_width(line, font.copy()) for line in lines.split("\n"))
+
+
+@functools.lru_cache(1024)
+def _line_width(line: str, font: FontProperties) -> float:
+    width, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=False)
+    return width
 
 
 def size_in_points(ax: Axes) -> np.ndarray:
