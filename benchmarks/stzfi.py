@@ -10,8 +10,6 @@ import xarray as xr
 import pangeo_fi as pfi
 from benchmarks.fields import variables
 from benchmarks.measure import QUICK, Row, timed, traced
-from pangeo_fi.importance.esn import draw
-from pangeo_fi.importance.forecast_data import network_for
 from tests import direct
 from tests.samples import area, flat
 
@@ -29,6 +27,16 @@ def ours(z, esn=ESN, **keywords):
     return lambda: pfi.stzfi(z, esn.replace(seed=next(SEEDS)), **{"surrogates": 0} | keywords)
 
 
+def with_findings(z, **keywords):
+    return lambda: pfi.findings(ours(z, surrogates=39, **keywords)())
+
+
+def _multiple(work, larger, other, smaller, most):
+    """A row for a larger job that may take at most so many times as long."""
+    goal = f"at least {1 / most:.2f}× ({most}× the time)"
+    return Row(work, larger, other, smaller, goal, f"{larger.seconds / smaller.seconds:.1f}× the time")
+
+
 def directly(z, reservoirs):
     weights = area(z) if "lon" in z.dims else z.area.values
     fields = {name: flat(z[name]) for name in NAMES}
@@ -39,7 +47,7 @@ def directly(z, reservoirs):
 
 def against_direct(work, z, hidden, goal=""):
     esn = ESN.replace(hidden=hidden)
-    theirs = timed(lambda: directly(z, lambda columns: draw(esn, (columns - 1) // 4)[:2]), 1)
+    theirs = timed(lambda: directly(z, lambda columns: esn.encoder((columns - 1) // 4)[:2]), 1)
     miss = np.abs(pfi.stzfi(z, esn, surrogates=0).importance.values - theirs.value).max()
     theirs = traced(lambda: directly(z, functools.partial(direct.draw, hidden=hidden, seed=next(SEEDS))))
     return Row(work, traced(ours(z, esn), 9), "direct NumPy", theirs, goal, f"largest difference {miss:.0e}")
@@ -50,22 +58,14 @@ def run() -> Iterator[Row]:
     size = f"96 × {GRID[0]} × {GRID[1]}, 3 inputs"
     yield (plain := against_direct(f"`stzfi`, {size}, 50 units", z, 50, "40×"))
     yield against_direct(f"`stzfi`, {size}, 200 units", z, 200, "25×")
+    tested = traced(with_findings(z), 5)
     yield Row(
-        "The same at 50 units with 39 surrogates",
-        traced(ours(z, surrogates=39), 5),
-        "direct NumPy, no surrogates",
-        plain.theirs,
-        "5×",
+        "The same at 50 units, with its null band and `findings`", tested, "direct NumPy, neither", plain.theirs, "25×"
     )
     longer = traced(ours(anomalies((960, *GRID))), 3)
-    yield Row(
-        "`stzfi` at 960 months",
-        longer,
-        "itself at 96",
-        plain.ours,
-        "at least 0.083× (12× the time)",
-        f"{longer.seconds / plain.ours.seconds:.1f}× the time",
-    )
+    yield _multiple("`stzfi` at 960 months", longer, "itself at 96", plain.ours, 10)
+    leads = traced(with_findings(z, leads=range(1, 13)), 3)
+    yield _multiple("`stzfi` and `findings` at 12 leads", leads, "itself at one", tested, 4)
     yield against_direct("`stzfi`, 120 × 24 × 48", anomalies((120, 24, 48)), 50)
     yield against_direct("`stzfi`, 96 × 21,600 `ncol`", anomalies((96, 600 if QUICK else 21600)), 50)
     yield from _others(z, plain.ours)
@@ -80,7 +80,7 @@ def _others(z, plain):
     boxes = {f"{west}": {"lat": [-30, 30], "lon": [west, west + 30]} for west in range(0, 360, 30)}
     for work, function in {
         "`stzfi`, 30 years of days × 24 × 48": ours(daily),
-        "`stzfi`, 50 members × 96 × 24 × 48, 39 surrogates": ours(members, surrogates=39),
+        "`stzfi` and `findings`, 50 members × 96 × 24 × 48": with_findings(members),
         "`stzfi` with 12 boxes": ours(z, regions=boxes),
         "`stzfi` with `maps=True`, computed": lambda: ours(z, maps=True)().compute(),
         "`pathway`, 3 variables": lambda: pfi.pathway(z, ESN, surrogates=0),
@@ -110,7 +110,7 @@ def _search(z):
         found = {name: direct.eofs(field, 20, weights) for name, field in train.items()}
         root = np.sqrt(weights / weights.mean())
         x = np.hstack([fields[name] * root @ found[name][1].T for name in NAMES])
-        net = direct.Network(x[:48], found["T050"][0], *draw(setting, 60)[:2], ridge=setting.ridge)
+        net = direct.Network(x[:48], found["T050"][0], *setting.encoder(60)[:2], ridge=setting.ridge)
         squares = (fields["T050"][48:] - net.forecast(x)[-48:] @ found["T050"][3]) ** 2
         return np.sqrt((squares @ weights).mean() / weights.sum())
 
@@ -134,9 +134,9 @@ def _reservoirpy():
     y = x[:, :20]
 
     def mine():
-        network = network_for(x, y, ESN.replace(seed=next(SEEDS)))
-        states = network.states(x[:-1])
-        return network.forecast(states, network.readouts(states, y, [5.0])[0])
+        unfitted = ESN.replace(seed=next(SEEDS)).scaled_to(x, y)
+        states = unfitted.predictors(x[:-1])  # once, as for reservoirpy
+        return unfitted.refit(states, y, [1]).predict(states)
 
     def theirs():
         rows = np.hstack([x[3 - lag : -1 - lag] for lag in range(4)])

@@ -165,3 +165,18 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             stzfi(**keywords)
+
+
+def test_held_out_times_are_forecast_by_readouts_that_never_saw_them():
+    np.testing.assert_allclose(stzfi().rmse_held_out, stzfi(folds=5, gap=3).rmse, atol=1e-12)
+
+
+@pytest.mark.parametrize("method", ["zero", "permute", "shuffle", "conditional", "shapley"])
+def test_linear_and_the_same_regression_from_scikit_learn_agree(method):
+    shared = {"target": "y", "inputs": ["a", "b", "y"], "modes": 3}
+    ours, theirs = (
+        pfi.stzfi(Z, forecaster, surrogates=2, method=method, repeats=2, input_regions={"a": 90})
+        for forecaster in (pfi.Linear(ridge=4, **shared), pfi.Regressor(estimator=Ridge(4), **shared))
+    )
+    np.testing.assert_allclose(ours.importance, theirs.importance, atol=1e-10)
+    np.testing.assert_allclose(ours.null_importance, theirs.null_importance, atol=1e-5)

@@ -26,7 +26,7 @@ def test_the_memory_and_the_covariance_stay_and_the_timing_goes():
         found = np.mean([np.corrcoef(one[lag:].T, one[: 600 - lag].T) for one in drawn], axis=0)
         np.testing.assert_allclose(found, want, atol=0.03)
     time = np.arange(600)
-    without_trend = x[:, 0] - np.polynomial.Polynomial.fit(time, x[:, 0], 3)(time)
+    without_trend = x[:, 0] - np.polynomial.Polynomial.fit(time, x[:, 0], 10)(time)
     assert abs(np.mean([np.corrcoef(one[:, 0], without_trend)[0, 1] for one in drawn])) < 0.05
 
 

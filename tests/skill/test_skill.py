@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 import xarray as xr
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
 
 import pangeo_fi as pfi
 from tests import direct
@@ -148,3 +151,53 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(pfi.InputError, match=message):
             call()
+
+
+SHARED = {"target": "y", "inputs": ["a", "y"], "modes": 3}
+
+
+class OwnRidge(Ridge):
+    pass
+
+
+def test_a_search_compares_kinds_of_forecaster(tmp_path):
+    kinds = [ESN, pfi.Linear(**SHARED), pfi.Regressor(estimator=DummyRegressor(), **SHARED)]
+    scores = pfi.tune(Z, kinds, {"hidden": [5, 12]}, "1992")
+    assert scores.forecaster.values.tolist() == ["esn", "esn", "linear", "regressor"]
+    np.testing.assert_array_equal(scores.hidden, [5, 12, np.nan, np.nan])
+    scores.to_netcdf(tmp_path / "scores.nc")
+    scores = xr.load_dataset(tmp_path / "scores.nc")
+    for at in scores.setting:
+        alone = (
+            pfi.cross_validate(Z, pfi.best(scores.sel(setting=at)), ["1992"])
+            .isel(split=0)
+            .sel(time=slice("1993", None))
+        )
+        for name in ("rmse", "rmse_persistence"):
+            np.testing.assert_allclose(scores[name].sel(setting=at), np.sqrt((alone[name] ** 2).mean("time")))
+    assert pfi.best(scores) == kinds[1]
+    by_name = pfi.tune(Z, kinds[1], {"forecaster": ["linear", "regressor"], "estimator": ["DummyRegressor"]}, "1992")
+    np.testing.assert_allclose(by_name.rmse, scores.rmse.sel(setting=[2, 3]))
+
+
+@pytest.mark.parametrize(
+    "forecaster",
+    [pfi.Linear(**SHARED), pfi.Regressor(estimator=RandomForestRegressor(3, max_depth=1), **SHARED)],
+    ids=["linear", "forest"],
+)
+def test_any_stored_forecaster_is_plain_arrays_and_forecasts_what_it_did(tmp_path, forecaster):
+    z = Z.isel(member=0)
+    pfi.fit(z.isel(time=slice(36)), forecaster).to_netcdf(tmp_path / "model.nc")
+    model = xr.load_dataset(tmp_path / "model.nc")
+    assert {variable.dtype.kind for variable in model.values()} == {"f", "i"}
+    misses = flat(pfi.forecast(model, z).forecast)[:-1] - flat(z.y)[4:]
+    want = pfi.cross_validate(z, forecaster, ["1992"]).rmse[0]
+    np.testing.assert_allclose(np.sqrt(misses**2 @ WEIGHTS / WEIGHTS.sum()), want)
+
+
+def test_a_model_with_the_users_own_estimator_needs_it_again():
+    model = pfi.fit(Z, pfi.Regressor(estimator=OwnRidge(2), **SHARED))
+    with pytest.raises(ValueError, match="estimator="):
+        pfi.forecast(model, Z)
+    want = pfi.forecast(pfi.fit(Z, pfi.Linear(ridge=2, **SHARED)), Z)
+    xr.testing.assert_allclose(pfi.forecast(model, Z, estimator=OwnRidge(2)), want)

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
+from sklearn.linear_model import Ridge
 
 import pangeo_fi as pfi
 from pangeo_fi.features import reductions
@@ -165,6 +166,46 @@ def test_the_keywords_of_stzfi_go_by_their_names(tmp_path, lines, keywords):
     assert_same(
         tree["importance/a"], pfi.stzfi(pfi.anomalies(simulated(None)), ESN, surrogates=3, **keywords).compute()
     )
+
+
+@pytest.mark.parametrize(
+    ("lines", "kind", "settings"),
+    [
+        ('forecaster = "linear"', pfi.Linear, {}),
+        ('estimator = { class = "Ridge", alpha = 2 }', pfi.Regressor, {"estimator": Ridge(2)}),
+    ],
+)
+def test_other_forecasters_with_leads_and_modes_by_variable(tmp_path, lines, kind, settings):
+    shared = f'name = "a"\ntarget = "T050"\ninputs = ["AOD", "T050"]\nmodes = {{ AOD = 2, T050 = 3 }}\n{lines}\n'
+    entries = [f"[[importance]]\nleads = [1, 3]\nsurrogates = 3\n{shared}", f"[[forecast]]\n{shared}"]
+    tree = run(write(tmp_path, ONE_RUN, *entries))
+    z = pfi.anomalies(simulated(None))
+    forecaster = kind(target="T050", inputs=["AOD", "T050"], modes={"AOD": 2, "T050": 3}, **settings)
+    assert_same(tree["importance/a"], pfi.stzfi(z, forecaster, surrogates=3, leads=[1, 3]))
+    assert_same(tree["forecast/a"], pfi.forecast(dataset(tree["forecast/a/model"]), z).compute())
+    assert "hidden" not in json.loads(tree["importance/a"].attrs["entry"])
+    assert "Share of the grid's area with values: AOD 100%, T050 100%." in summary(tree)["importance/a"]
+
+
+def test_a_search_hands_on_a_winner_of_another_kind(tmp_path):
+    grid = 'grid = { forecaster = ["regressor"], estimator = ["Ridge", "DummyRegressor"] }'
+    search = f'[[tune]]\nname = "s"\ntrain_until = 1992\n{grid}\n{NETWORK}'
+    tree = run(write(tmp_path, ONE_RUN, search, '[[importance]]\nname = "a"\ntuned = "s"\nsurrogates = 0'))
+    winner = pfi.best(dataset(tree["tune/s"]))
+    assert isinstance(winner, pfi.Regressor)
+    assert_same(tree["importance/a"], pfi.stzfi(pfi.anomalies(simulated(None)), winner, surrogates=0))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('forecaster = "linear"', '`hidden` is no setting of forecaster = "linear"'),
+        ('forecaster = "regressor"', "needs an `estimator`"),
+    ],
+)
+def test_settings_must_suit_the_forecaster(tmp_path, line, message):
+    with pytest.raises(pfi.InputError, match=message):
+        run(write(tmp_path, ONE_RUN, ENTRY + line))
 
 
 def test_regions_come_from_a_mask_file_and_follow_its_changes(tmp_path):
