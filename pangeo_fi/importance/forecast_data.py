@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -148,7 +149,11 @@ class ForecastData:
         bases = self.bases()
         reduced = self._decomposed(run, bases)
         scores = self._task(_own_scores, run, bases)(reduced)
-        return scores, {name: lazy[1] for name, lazy in reduced.items()}, dask.delayed(_input_sizes)(scores)
+        return (
+            scores,
+            {name: dask.delayed(operator.getitem)(lazy, 1) for name, lazy in reduced.items()},
+            dask.delayed(_input_sizes)(scores),
+        )
 
     def _decomposed(self, run: Run, statistics: Statistics) -> dict[str, Delayed]:
         return {

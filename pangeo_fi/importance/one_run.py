@@ -138,8 +138,8 @@ class RunAnalysis:
         for source, first in itertools.product(sources, range(0, self.settings.surrogates, batch)):
             features = tuple(at for at, feature in enumerate(self.features) if feature.inputs == source)
             numbers = range(self.settings.surrogates)[first : first + batch]
-            compute = functools.partial(self._surrogates, features, numbers)
-            jobs.append(Job(("surrogates", features, numbers), compute, len(numbers) * seconds_per_surrogate))
+            refit = functools.partial(self._surrogates, features, numbers)
+            jobs.append(Job(("surrogates", features, numbers), refit, len(numbers) * seconds_per_surrogate))
         return jobs
 
     def _evidence(self, run: PreparedRun) -> xr.Dataset:
@@ -222,7 +222,7 @@ class RunAnalysis:
             result["loadings"] = (("mode", *(f"cells_{dim}" for dim in loadings.dims[1:])), loadings.values)
         return xr.Dataset(result | dict(done["evidence",].variables))
 
-    def _existing_modes(self, run: RunScores) -> list[int]:
+    def _existing_modes(self, run: RunScores) -> list[np.intp]:
         return [
             np.count_nonzero(scores.summary["singular_values"].values[: self.forecaster.modes_of(name)])
             for name, scores in run.items()

@@ -9,8 +9,9 @@ import xarray as xr
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features.reductions import Reductions
 from pangeo_fi.forecasters.base import Forecaster
+from pangeo_fi.importance.ensemble import EnsembleAnalysis, results_of, with_held_out_verdict
 from pangeo_fi.importance.forecast_data import ForecastData
-from pangeo_fi.importance.stzfi import stzfi, with_held_out_verdict
+from pangeo_fi.importance.settings import Importance
 
 
 def forecasters_of(forecaster: Forecaster, targets: Sequence[str] | None = None) -> list[Forecaster]:
@@ -31,7 +32,7 @@ def pathway(
     """The importance of every variable for forecasting every other. It shows association, not cause.
 
     Args:
-        z: Anomalies. The EOFs of each variable are made once, and serve every target.
+        z: Anomalies. Each variable is read once, and its EOFs serve every target.
         esn: The forecaster. Its inputs and its target are the variables of the pathway.
         targets: The variables to forecast, if not all of them.
         **keywords: Keywords of `stzfi`, except `regions` and `maps`, which belong to one target.
@@ -43,10 +44,15 @@ def pathway(
     if keywords.get("regions") is not None or keywords.get("maps"):
         raise InputError("`regions` and `maps` belong to one target. Call `stzfi` for them.")
     data = ForecastData(z, esn)
-    results = {
-        forecaster.target: stzfi(data.reductions, forecaster, **keywords).drop_dims(["lat", "region"], errors="ignore")
+    reservoir = keywords.pop("reservoir", None)
+    settings = Importance.model_validate(keywords)
+    analyses = {
+        forecaster.target: EnsembleAnalysis(
+            ForecastData(data.reductions, forecaster), settings, reservoir, by_place=False
+        )
         for forecaster in forecasters_of(esn, targets)
     }
+    results = dict(zip(analyses, results_of(list(analyses.values())), strict=True))
     first = next(iter(results.values()))
     of_each_target = [name for name, variable in first.data_vars.items() if "input" not in variable.dims]
     joined = xr.concat(
@@ -61,6 +67,6 @@ def pathway(
             if str(name).startswith(("importance", "null_", "rmse")):
                 del variable.attrs["units"]
 
-    settings = json.loads(first.attrs["settings"]) | {"targets": list(results)}
-    joined.attrs = {"settings": json.dumps(settings), "pangeo_fi_version": first.attrs["pangeo_fi_version"]}
+    recorded = json.loads(first.attrs["settings"]) | {"targets": list(results)}
+    joined.attrs = {"settings": json.dumps(recorded), "pangeo_fi_version": first.attrs["pangeo_fi_version"]}
     return with_held_out_verdict(joined)

@@ -12,10 +12,10 @@ import pangeo_fi as pfi
 from pangeo_fi.data.cf.labels import MEMBER
 from pangeo_fi.data.grid.axes import run_dims
 from pangeo_fi.forecasters.stored import as_text, from_text
+from pangeo_fi.importance.ensemble import EnsembleAnalysis
 from pangeo_fi.importance.forecast_data import ForecastData, modes_to_find
 from pangeo_fi.importance.pathway import forecasters_of
 from pangeo_fi.importance.settings import Importance
-from pangeo_fi.importance.stzfi import EnsembleAnalysis
 from pangeo_fi.inference.statements import statements
 from pangeo_fi.study.config.values import place
 from pangeo_fi.study.entries.entry import Entry, Work
