@@ -60,7 +60,7 @@ def test_each_variable_has_its_own_modes():
     xr.testing.assert_allclose(
         pfi.stzfi(z, few, surrogates=0).importance, pfi.stzfi(only_first, few, surrogates=0).importance
     )
-    with pytest.raises(pfi.InputError, match="`modes` 'yy'. Did you mean 'y'"):
+    with pytest.raises(pfi.InputError, match=r"`modes` 'yy'\. Did you mean 'y'"):
         pfi.stzfi(z, ESN.replace(modes={"yy": 1}))
 
 
