@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 import xarray as xr
 from bs4 import BeautifulSoup
@@ -142,12 +143,32 @@ def test_a_row_says_so_where_the_forecaster_loses_to_persistence(study, tmp_path
     assert ["Loses to persistence" in row[1] for row in rows(read(tmp_path).find(id="errors"))] == [True, False]
 
 
+def test_a_variable_is_spelt_out_with_its_period_grid_and_holes(tmp_path):
+    fields = simulated(None).isel(lon=[1, 2, 3]).load()
+    fields["AOD"][:, 0] = np.nan  # from 90°S to 45°S, which leaves 85.4% of the sphere
+    fields["T050"][5, 0, 0] = np.nan
+    fields.to_netcdf(tmp_path / "run.nc")
+    entry = f'[[importance]]\nname = "a"\nsurrogates = 0\n{NETWORK}'
+    run(write(tmp_path, '[data]\npath = "run.nc"', entry, top='output = "out.zarr"'))
+
+    page = read(tmp_path / "out_report")
+    assert f"T050: {fields.T050.long_name}" in page.find(id="names").text
+    described = {one.find_previous("h3").text: definitions(one) for one in page.select("dl.variable")}
+    aerosol, temperature = ({term: one.text for term, one in described[name].items()} for name in ("AOD", "T050"))
+    assert temperature["Units"] == "K"
+    assert temperature["Period"] == "1990-01 to 1993-12, monthly, 48 times"
+    assert temperature["Grid"] == "4 × 3 cells, with centres from 67.5°S to 67.5°N, and from 90°E east to 150°W"
+    assert "The worst time has 95.1%" in temperature["Holes"]
+    assert (aerosol["Area with values"], aerosol["Holes"]) == ("85.4% of the grid's", "none")
+
+
 def test_every_setting_is_listed_with_its_default(study):
     tables = {table.summary.text: definitions(table.dl) for table in read(study[1]).select("details.settings")}
     zero = tables["[[importance]] zero"]
     assert set(zero) >= {*pfi.ESN.model_fields, "block", "method", "folds"}
     assert (zero["hidden"].code.text, zero["spectral_radius"].code.text) == ("8", str(pfi.ESN().spectral_radius))
     assert "reservoir" in zero["hidden"].span.text
+    assert (tables["[anomalies]"]["standardize"].code.text, tables["[findings]"]["level"].code.text) == ("true", "0.05")
 
 
 def test_the_methods_state_each_entrys_own_settings_and_cite_what_they_list(study):

@@ -73,7 +73,7 @@ def _preparation(node: xr.DataTree) -> list[str]:
         modes = f"{_listed(f'{count} for {name}' for name, count in modes.items())}, and otherwise 20"
     weighted = "area-weighted" if settings["eof_weights"] == "area" else "unweighted"
     return [
-        f"Anomalies were {how}." if how else "",
+        f"The fields were turned into anomalies ({how})." if how else "",
         f"Each field was reduced to its leading {weighted} empirical orthogonal functions (EOFs; at most {modes}).",
     ]
 

@@ -6,7 +6,6 @@ A report is drawn from the store alone, so a running study stores what `describe
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -85,11 +84,16 @@ def _grid(field: xr.DataArray) -> str:
         return f"{shape} along {' and '.join(space_dims(field))}"
     south, north = np.nanmin(lat.values), np.nanmax(lat.values)
     text = f"{shape} cells, with centres from {_degrees(south, 'SN')} to {_degrees(north, 'SN')}"
-    if lon is not None:
-        along = unwrapped(lon.values[np.isfinite(lon.values)])
-        west, east = (np.array([along.min(), along.max()]) + 180) % 360 - 180
-        text += f" and from {_degrees(west, 'WE')} east to {_degrees(east, 'WE')}"
-    return text
+    return text if lon is None else f"{text}, {_longitudes(lon.values)}"
+
+
+def _longitudes(lon: np.ndarray) -> str:
+    along = np.unique(unwrapped(lon[np.isfinite(lon)]))
+    left_open = 360 - np.ptp(along)
+    if along.size > 2 and left_open <= 1.5 * np.diff(along).max():
+        return "around the globe"
+    west, east = (along[[0, -1]] + 180) % 360 - 180
+    return f"and from {_degrees(west, 'WE')} east to {_degrees(east, 'WE')}"
 
 
 def _degrees(angle: float, sides: str) -> str:
@@ -108,7 +112,7 @@ def _coverages(tree: xr.DataTree) -> Iterator[tuple[str, xr.Dataset]]:
 
 
 def _coverage_facts(coverages: list[xr.Dataset]) -> dict[str, str]:
-    def of_every_run(variable: str) -> Any:
+    def of_every_run(variable: str) -> np.ndarray:
         return np.concatenate([np.ravel(coverage[variable].values) for coverage in coverages]).astype(float)
 
     area = of_every_run("area_covered")
