@@ -64,10 +64,7 @@ class EnsembleAnalysis:
         self.regions = region_forms.Regions([], [])
         if by_place:
             self.bands = region_forms.latitudes(data.target, weights)
-            if settings.regions is not None:
-                self.regions = region_forms.named(data.target, settings.regions, weights)
-            elif "region" in data.target.dims:
-                self.regions = region_forms.named(data.target, data.target["region"], weights)
+            self.regions = region_forms.of_target(data.target, settings.regions, weights)
         chosen = self.regions.labels if self.regions.chosen else []
 
         self.each = RunAnalysis(
@@ -90,11 +87,7 @@ class EnsembleAnalysis:
         both = self.bands + self.regions
         self.statistics = {name: dict(own) for name, own in self.features.statistics.items()}
         of_target = self.statistics.setdefault(forecaster.target, {})
-        of_target["error"] = RegionSums(both.partitions, len(both.labels), lead=self.leads[0])
-        of_target.update({str(n): RegionSums([region_forms.everywhere(weights)], 1, False, n) for n in self.leads[1:]})
-        for name in data.fields:
-            whole = region_forms.everywhere(data.reductions.weights(name, "area"))
-            self.statistics.setdefault(name, {})["mean"] = RegionSums([whole], 1, False)
+        of_target["error"] = RegionSums(both.partitions, len(both.labels), lead=self.leads)
         if settings.maps:
             of_target.update(data.bases()[forecaster.target])
 

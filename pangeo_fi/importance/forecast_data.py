@@ -114,10 +114,7 @@ class ForecastData:
         """What `Scores.error` and `Scores.persistence` need, over all cells of the target."""
         target = self.forecaster.target
         whole = regions.everywhere(self.reductions.weights(target, weights))
-        return {
-            target: {"error": RegionSums([whole], 1, lead=leads[0])}
-            | {str(lead): RegionSums([whole], 1, False, lead) for lead in leads[1:]}
-        }
+        return {target: {"error": RegionSums([whole], 1, lead=tuple(leads))}}
 
     def bases(self) -> Statistics:
         """The EOFs of every variable over its grid, as the statistic "basis"."""

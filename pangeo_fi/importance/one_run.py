@@ -148,11 +148,7 @@ class RunAnalysis:
         region_means = error.cross[..., -1] / np.where(error.weight > 0, error.weight, np.nan)
         variables = link_evidence(
             {name: scores.values for name, scores in run.scores.items()},
-            {
-                name: scores.statistics["mean"]["cross"].values[:, 0, -1]
-                / scores.statistics["mean"]["weight"].values[:, 0]
-                for name, scores in run.scores.items()
-            },
+            {name: scores.summary["mean"].values for name, scores in run.scores.items()},
             self.forecaster.target,
             [feature.to_test(run.scores) for feature in self.features],
             self.calendar,

@@ -15,16 +15,6 @@ from pangeo_fi.features.error_sums import ErrorSums
 from pangeo_fi.forecasters.base import Forecaster
 
 
-class _Batched(ErrorSums):
-    def rmse(self, forecast, start):
-        if forecast.ndim == 2:
-            return super().rmse(forecast.astype(float), start)
-        return np.stack([self.rmse(one, start) for one in forecast])
-
-    def union(self, count):
-        return _Batched(*super().union(count))
-
-
 class Scores(NamedTuple):
     """One variable of one run."""
 
@@ -40,13 +30,11 @@ class Scores(NamedTuple):
 
     def error(self) -> ErrorSums:
         """The sums that were asked for as "error"."""
-        return _Batched(
-            *(self.statistics["error"].variables[name].values for name in ErrorSums._fields[:-1]), self.root
-        )
+        return ErrorSums.from_dataset(self.statistics["error"], unit=self.root)
 
     def persistence(self) -> np.ndarray:
         """The RMSE of the field itself as its forecast, over (lead, time)."""
-        return np.sqrt([one["persistence"].values for one in self.statistics.values() if "persistence" in one])
+        return np.sqrt(self.statistics["error"]["persistence"].values)
 
 
 type RunScores = Mapping[str, Scores]

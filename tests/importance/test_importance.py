@@ -156,15 +156,16 @@ def test_reductions_make_each_runs_eofs_once():
     made = []
 
     def keep(variable, run, what, make):
+        piece = make()
         made.append((variable, run["member"], what))
-        return make()
+        return piece
 
     z = driven(members=2)
     shared = pfi.Reductions(z, keep)
     for esn in (ESN, ESN.replace(target="a")):
         xr.testing.assert_allclose(pfi.stzfi(shared, esn, surrogates=0), pfi.stzfi(z, esn, surrogates=0))
     means = shared.overview("a")
-    assert len(made) == len(set(made))
+    assert len(made) == len(set(made)) == 2 * (3 + 3 + 2)  # EOFs, means, and the errors of two targets
     np.testing.assert_allclose(means.zonal_mean, z.a.mean("lon"))
     xr.testing.assert_allclose(means, pfi.Reductions(z).overview("a"))
     xr.testing.assert_allclose(shared.eofs("a", ESN), pfi.eofs(z.a, 3, center=False))
