@@ -3,7 +3,7 @@ import xarray as xr
 
 import pangeo_fi as pfi
 from pangeo_fi.features import reductions
-from pangeo_fi.plot.style import offscreen
+from pangeo_fi.plot.drawing.style import offscreen
 from tests import planted
 from tests.samples import driven
 
