@@ -75,7 +75,10 @@ def rechunk_on_cluster(values: dsa.Array, cells: Chunks) -> dsa.Array:
     leading = values.ndim - len(cells)
     stacked = math.prod(values.numblocks[:leading]) > 1
     cut = any(max(lengths) < stored for lengths, stored in zip(cells, values.chunksize[leading:], strict=True))
-    return values.rechunk((-1,) * leading + cells, method="p2p" if stacked and cut else "tasks")
+    # Dask first joins small chunks, and by default into blocks that a small worker cannot hold.
+    largest = values.itemsize * math.prod(values.shape[:leading]) * math.prod(map(max, cells))
+    method = "p2p" if stacked and cut else "tasks"
+    return values.rechunk((-1,) * leading + cells, block_size_limit=largest, method=method)
 
 
 def persisted_slabs(values: dsa.Array, leading: int) -> dsa.Array:
