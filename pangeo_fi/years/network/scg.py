@@ -32,21 +32,27 @@ def scg(objective: Objective, start: np.ndarray, *, steps: int = 1000, tolerance
         tolerance: The search has converged when the gradient is no longer than this, or a step no longer changes `x`.
     """
     x = np.array(start, np.result_type(np.asarray(start), np.float32))
-    probe = max(1e-6, float(np.finfo(x.dtype).eps) ** 0.4)  # σ: long enough that the difference is not rounding
-    damping = 1e-6  # λ
     loss, gradient = objective(x)
     if not (np.isfinite(loss) and np.isfinite(gradient).all()):
         raise InputError(f"The loss ({loss}) or its gradient is not finite at the first guess. Start elsewhere.")
-    direction, curvature, losses, successes = -gradient, None, [loss], 0
 
+    probe = max(1e-6, float(np.finfo(x.dtype).eps) ** 0.4)  # σ: long enough that the difference is not rounding
+    damping = 1e-6  # λ
+    direction = -gradient
+    curvature = None
+    losses = [loss]
+    successes = 0
     for _ in range(steps):
         if np.linalg.norm(gradient) <= tolerance:
             return Minimum(x, np.array(losses), True)
+
+        # Fit a parabola along the direction, and try its minimum.
         length = float(np.linalg.norm(direction))
         unit = direction / length
         slope = float(gradient @ unit)
         if curvature is None:
-            curvature = float((objective(x + probe * unit)[1] - gradient) @ unit) / probe
+            _, gradient_ahead = objective(x + probe * unit)
+            curvature = float((gradient_ahead - gradient) @ unit) / probe
         if curvature + damping <= 0:
             damping = -2 * curvature
         distance = -slope / (curvature + damping)
@@ -54,18 +60,23 @@ def scg(objective: Objective, start: np.ndarray, *, steps: int = 1000, tolerance
         if np.array_equal(trial, x):
             return Minimum(x, np.array(losses), True)
         trial_loss, trial_gradient = objective(trial)
-        trust = 2 * (trial_loss - loss) / (slope * distance) if np.isfinite(trial_loss) else -1.0  # Δ
 
+        # Δ, the fall in the loss against that which the parabola promised, sets the damping.
+        promised_change = slope * distance / 2
+        trust = (trial_loss - loss) / promised_change if np.isfinite(trial_loss) else -1.0
         if trust < 0.25:
             damping += (curvature + damping) * (1 - max(trust, -100.0))
         elif trust >= 0.75:
             damping = max(damping / 4, 1e-30)
+
         if trust >= 0:
             successes += 1
             carry = float(trial_gradient @ (trial_gradient - gradient)) / (-slope * length)  # β
-            direction = (carry * direction if successes % x.size else 0) - trial_gradient
-            if direction @ trial_gradient >= 0:  # no longer downhill
+            direction = carry * direction - trial_gradient
+            is_time_to_restart = successes % x.size == 0
+            if is_time_to_restart or direction @ trial_gradient >= 0:
                 direction = -trial_gradient
-            x, loss, gradient, curvature = trial, trial_loss, trial_gradient, None
+            x, loss, gradient = trial, trial_loss, trial_gradient
+            curvature = None
         losses.append(loss)
     return Minimum(x, np.array(losses), bool(np.linalg.norm(gradient) <= tolerance))
