@@ -103,7 +103,7 @@ def five_folds() -> Row:
         ours,
         "scikit-learn's PCA plus MLP",
         theirs,
-        "RMSE of 20 years or less",
+        "RMSE of 18 years or less",
         f"RMSE in years: ours {float(ours.value['rmse']):.1f}, scikit-learn's MLP {theirs.value:.1f}, its ridge "
         f"{peer(RidgeCV(np.logspace(-2, 4, 13))):.1f}, the paper's recipe "
         f"{float(pfi.cross_validate_years(ds, paper)['rmse']):.1f}",

@@ -20,6 +20,10 @@ def fitted() -> xr.Dataset:
     return pfi.fit_years(models(), SMALL.replace(validation=["model-02"], test=["model-05"]))
 
 
+def rmse(predicted: xr.DataArray) -> float:
+    return float(((predicted - predicted["year"]) ** 2).mean() ** 0.5)
+
+
 def regions(data) -> xr.Dataset:
     """The CMIP6 regional means, as they are in the file."""
     return xr.load_dataset(data / "cmip6-regions/tas_annual_ar6_regions.nc")

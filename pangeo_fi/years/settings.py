@@ -1,5 +1,6 @@
 """The settings of the year network and of its maps."""
 
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 import pydantic
@@ -10,6 +11,9 @@ from pangeo_fi.settings import Settings
 Restarts = Annotated[int, Field(ge=1, le=1000)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
+MOST_UNITS = 10_000
+"""The most hidden units in all. The paper has 40."""
+
 
 class YearNetwork(Settings):
     """A network that tells the year from annual fields (Anderson & Stock, 2022), and how to prepare and test it."""
@@ -17,14 +21,14 @@ class YearNetwork(Settings):
     modes: PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = 250
     """The principal components kept of each variable, or as many as exist. Of several, validation chooses one."""
     hidden: tuple[PositiveInt, ...] = (20, 20)
-    """The tanh units of each hidden layer."""
+    """The tanh units of each hidden layer, at most 10,000 in all."""
     ridge: NonNegativeFloat | Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = 6.0
     """The penalty on the squared weights. Of several, validation chooses one."""
     steps: PositiveInt | None = None
-    """The steps of scaled conjugate gradient. A wide network fits sooner, so by default there are 400 for up to 187
-    inputs, falling to 150 for 500 or more."""
-    recombine: NonNegativeInt = 48
-    """With fewer training runs than this, add up to three recombined copies of each. 0 adds none."""
+    """The steps of training: of scaled conjugate gradient or, with recombined runs, of six batches of Adam each. A wide
+    network fits sooner, so by default there are 400 for up to 187 inputs, falling to 150 for 500 or more."""
+    recombine: NonNegativeInt = 240
+    """Add recombined copies of the training runs, at most 15 of each, to make this many in all. 0 adds none."""
     baseline: tuple[int, int] | None = (1850, 1900)
     """The first and last of the years whose mean is taken from each run. None uses raw fields, as the paper does."""
     scale: Literal["shared", "each"] = "shared"
@@ -44,6 +48,17 @@ class YearNetwork(Settings):
     seed: NonNegativeInt = 0
     """Seeds the split of the models and the first weights."""
 
+    @pydantic.field_validator("hidden")
+    @classmethod
+    def _can_be_trained(cls, hidden: tuple[int, ...]) -> tuple[int, ...]:
+        if sum(hidden) > MOST_UNITS:
+            weights = sum(inputs * units for inputs, units in pairwise([1, *hidden, 1]))
+            raise ValueError(
+                f"The network is too large: it has {sum(hidden):,} hidden units and at least {weights:,} weights. "
+                f"The limit is {MOST_UNITS:,} units in all, and the paper has two layers of 20."
+            )
+        return hidden
+
     @pydantic.model_validator(mode="after")
     def _baseline_is_in_order(self) -> Self:
         if self.baseline and self.baseline[0] > self.baseline[1]:
@@ -53,8 +68,18 @@ class YearNetwork(Settings):
     @property
     def candidates(self) -> list[tuple[int, float]]:
         """Every pair of `modes` and `ridge`."""
-        modes, ridges = (value if isinstance(value, tuple) else (value,) for value in (self.modes, self.ridge))
+        modes = self.modes if isinstance(self.modes, tuple) else (self.modes,)
+        ridges = self.ridge if isinstance(self.ridge, tuple) else (self.ridge,)
         return [(int(count), ridge) for count in modes for ridge in ridges]
+
+    @property
+    def most_modes(self) -> int:
+        """The modes of the largest candidate."""
+        return max(modes for modes, _ in self.candidates)
+
+    def steps_for(self, inputs: int) -> int:
+        """The steps of training for a network with so many inputs."""
+        return self.steps or min(max(75_000 // inputs, 150), 400)
 
 
 class Moves(Settings):

@@ -7,7 +7,8 @@ import xarray as xr
 
 from pangeo_fi.cluster.progress import track
 from pangeo_fi.errors import InputError
-from pangeo_fi.years.fit import fit_prepared, prepare, require_settings
+from pangeo_fi.years.fit import fit_to, labelled_predictions, read_training_data, require_settings
+from pangeo_fi.years.network.training import rmse
 from pangeo_fi.years.pooling.pool import Models
 from pangeo_fi.years.settings import YearNetwork
 
@@ -26,28 +27,28 @@ def cross_validate_years(
         raise InputError("Every model is tested in turn, so `validation` must be a share of the models, not names.")
     if network.refit and len(network.candidates) == 1:
         network = network.replace(validation=0)  # it would choose nothing
-    prepared = prepare(annual, network, variables)
-    used = prepared.present.sum(axis=1) > 0
-    names = list(dict.fromkeys(prepared.groups[used].tolist()))
-    if not isinstance(folds, int) or not 2 <= folds <= len(names):
-        raise InputError(f"`folds` must be from 2 to the number of models, which is {len(names)}, not {folds!r}.")
-    fold, predicted, ridge_squares = np.full(len(used), -1), np.full(prepared.present.shape, np.nan), 0.0
-    for number in track(range(folds), "Folds", folds):
-        net = fit_prepared(prepared, network.replace(test=names[number::folds]))
-        held = net["role"].values.ravel() == "test"
-        fold[held], predicted[held] = number, net["predicted_year"].values.reshape(predicted.shape)[held]
-        ridge_squares += float(net["rmse_ridge"].sel(set="test")) ** 2 * prepared.present[held].sum()
-    rmse = np.sqrt(np.nanmean((predicted - prepared.pool.years) ** 2))
+    data = read_training_data(annual, network, variables)
+    models = list(dict.fromkeys(data.groups[data.present.any(axis=1)].tolist()))
+    if not isinstance(folds, int) or not 2 <= folds <= len(models):
+        raise InputError(f"`folds` must be from 2 to the number of models, which is {len(models)}, not {folds!r}.")
+
+    fold_of_run = np.full(len(data.present), -1)
+    predicted = np.full(data.present.shape, np.nan)
+    ridge_squares = 0.0
+    for fold in track(range(folds), "Folds", folds):
+        net = fit_to(data, network.replace(test=models[fold::folds]))
+        tested = net["role"].values.ravel() == "test"
+        fold_of_run[tested] = fold
+        predicted[tested] = net["predicted_year"].values.reshape(predicted.shape)[tested]
+        ridge_squares += float(net["rmse_ridge"].sel(set="test")) ** 2 * data.present[tested].sum()
+
+    ridge_rmse = np.sqrt(ridge_squares / data.present.sum())
     return xr.Dataset(
         {
-            "predicted_year": prepared.pool.labelled(predicted, long_name="predicted year"),
-            "fold": prepared.pool.labelled(fold, long_name="the fold in which the run was tested"),
-            "rmse": ((), rmse, {"long_name": "RMSE of the network", "units": "years"}),
-            "rmse_ridge": (
-                (),
-                np.sqrt(ridge_squares / prepared.present.sum()),
-                {"long_name": "RMSE of ridge regression", "units": "years"},
-            ),
+            "predicted_year": labelled_predictions(data.pool, predicted, network),
+            "fold": data.pool.labelled(fold_of_run, long_name="the fold in which the run was tested"),
+            "rmse": ((), rmse(predicted, data.pool.years), {"long_name": "RMSE of the network", "units": "years"}),
+            "rmse_ridge": ((), ridge_rmse, {"long_name": "RMSE of ridge regression", "units": "years"}),
         },
         attrs={"settings": network.model_dump_json()},
     )

@@ -3,8 +3,9 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from pangeo_fi.plot.style import offscreen
-from tests.year_samples import fitted
+from pangeo_fi.plot.drawing.style import offscreen
+from tests.plot.reading import assert_fits, labels, legend, panels, titles
+from tests.year_samples import GRID, fitted
 
 
 @pytest.fixture(autouse=True)
@@ -18,18 +19,42 @@ def maps():
     return pfi.year_maps(fitted(), [1950, 2050], 1900, restarts=3)
 
 
-def titles(figure):
-    return [ax.get_title("left") for ax in figure.axes if ax.get_visible()]
+@pytest.fixture(scope="module")
+def observed():
+    record = pfi.simulate_models(1, grid=GRID, seed=3).isel(source_id=0, drop=True)
+    return pfi.predict_years(fitted(), record.sel(year=slice(1940, 2060)))
 
 
 def test_each_set_of_models_is_drawn_with_its_error():
     net = fitted()
-    (ax,) = pfi.plot.predicted_years(net).axes
-    assert [text.get_text() for text in ax.get_legend().texts] == [
-        f"{name}: {rmse:.1f} years" for name, rmse in net["rmse"].to_series().items()
-    ]
+    figure = pfi.plot.predicted_years(net)
+    (ax,) = panels(figure)
+    assert legend(figure) == [f"{name}: {rmse:.1f} years" for name, rmse in net["rmse"].to_series().items()]
     np.testing.assert_array_equal(ax.lines[2].get_ydata(), net["predicted_year"].sel(source_id="model-05"))
     assert len(pfi.plot.predicted_years(net["predicted_year"][0]).axes[0].lines[0].get_xdata()) == 251
+
+
+def test_observations_are_drawn_over_the_models(observed):
+    figure = pfi.plot.predicted_years(fitted(), observations={"late": observed})
+    np.testing.assert_array_equal(panels(figure)[0].lines[-1].get_xydata(), np.c_[observed["year"], observed])
+    assert legend(figure)[-1] == "late"
+    assert any("by construction: late on 1940-1969" in text.get_text() for text in labels(figure))
+    figure.set_figwidth(3.3)
+    assert_fits(figure)
+
+
+def test_the_emergence_of_a_record_is_drawn_beside_that_of_models_judged_alike(observed):
+    figure = pfi.plot.emergence(fitted(), observations=observed)
+    of_models, of_record, alike = panels(figure)[0].lines
+    years, shares = of_models.get_data()
+    assert sorted(set(fitted()["emergence"].values)) == years[1:][np.diff(shares) > 0].tolist()
+    assert shares[-1] == 100
+    assert of_record.get_xdata()[0] == pfi.time_of_emergence(observed)
+    assert alike.get_xdata()[-1] == 2060
+    assert legend(figure)[0] == "models, against 1850-1900"
+    assert legend(figure)[1].startswith("observations, against 1940-1969: ")
+    figure.set_figwidth(3.3)
+    assert_fits(figure)
 
 
 def test_a_search_that_failed_has_its_own_colour(maps):

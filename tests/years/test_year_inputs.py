@@ -41,6 +41,7 @@ def test_runs_with_one_history_are_never_split(data):
     assert pfi.fit_years(ds, QUICK)["role"].values.tolist() == ["train", "train"]
 
 
+@pytest.mark.slow
 def test_the_ipsl_files_with_land_missing(data):
     files = [str(path) for path in (data / "cmip6-ipsl").glob("*_ann_*.nc") if "ssp126" not in path.name]
     ds = pfi.open_fields(files, members=r"r\d+i1p1f1")
@@ -109,12 +110,6 @@ def test_one_year_alone_can_be_dated_by_a_network_with_no_baseline():
     same_years(pfi.predict_years(net, models().sel(year=2050)), net["predicted_year"].sel(year=2050))
 
 
-def test_a_large_field_in_memory_gives_the_same_in_batches(monkeypatch):
-    whole = pfi.predict_years(fitted(), models())
-    monkeypatch.setattr("pangeo_fi.years.pooling.survey._COPY_BYTES", models()["tas"].nbytes // 3)
-    same_years(pfi.predict_years(fitted(), models()), whole, within=1e-3)
-
-
 def test_units_that_each_model_states_are_converted():
     given = apart(models())
     odd = given["model-03"]
@@ -152,7 +147,7 @@ def test_the_baseline_takes_away_the_difference_between_kelvin_and_celsius():
         ("tas", lambda tas: tas - 273.15, slice(2015, None), "K and °C.* in 2015"),
         ("tas", lambda tas: tas.where(tas["lat"] < 70, 1e20), slice(1990, 1990), "in 1990.*fill values"),
         ("tas", lambda tas: tas.where(tas["lat"] > 0), slice(None), "only 48 cells, where 96 are usual"),
-        ("tas", lambda tas: tas * np.nan, slice(1850, 1949), "no year in the baseline 1850-1900.*covers 1950-2100"),
+        ("tas", lambda tas: tas * np.nan, slice(1850, 2095), "shares only 5 of its years"),
     ],
 )
 def test_a_run_that_would_mislead_is_named(name, change, years, message):
@@ -160,11 +155,6 @@ def test_a_run_that_would_mislead_is_named(name, change, years, message):
     for call in (lambda: pfi.fit_years(ds, QUICK)), (lambda: pfi.predict_years(fitted(), ds)):
         with pytest.raises(pfi.InputError, match=rf"{name} \(source_id=model-03\).*{message}"):
             call()
-
-
-def test_data_that_start_after_the_baseline_are_refused():
-    with pytest.raises(pfi.InputError, match="cover 1979-2100 and have no year in the baseline 1850-1900"):
-        pfi.predict_years(fitted(), models().sel(year=slice(1979, None)))
 
 
 def test_a_year_that_lacks_one_variable_is_passed_over():

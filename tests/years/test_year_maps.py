@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import optimize
 
 import pangeo_fi as pfi
 from pangeo_fi.data.simulate.models import planted_patterns
 from tests.year_samples import GRID, SMALL, fitted, models
 
 
+@pytest.mark.slow
 def test_with_defaults_every_search_meets_its_year_and_the_maps_are_the_planted_patterns():
     net = pfi.fit_years(pfi.simulate_models(30, grid=GRID))
     maps = pfi.year_maps(net, years=[1900, 2000, 2100], reference=1850, restarts=20)
@@ -79,18 +81,34 @@ def test_the_methods_are_compared_with_each_other_and_with_the_models():
     assert not np.allclose(last["tas"].sel(by="gradient"), last["tas"].sel(by="ridge"), rtol=0.01)
 
 
-def test_hidden_units_are_driven_to_near_the_most_that_the_bounds_allow():
+@pytest.mark.parametrize(("settings", "least"), [({}, 0.999), ({"method": "alopex", "step": 0.02}, 0.8)])
+def test_hidden_units_are_driven_to_the_most_that_the_bounds_allow(settings, least):
     net = fitted()
-    maps = pfi.unit_maps(net, restarts=2, step=0.02)
+    maps = pfi.unit_maps(net, restarts=2, **settings)
     weights = net["network_weights_1"].values
     at_median = net["score_median"].values @ weights + net["network_biases_1"].values
     gained = np.arctanh(maps["activation"].min("restart").values) - at_median
     share = gained / (2 * net["score_spread"].values @ abs(weights))
     assert maps["tas"].dims == ("unit", "lat", "lon")
     assert maps["converged"].all()
-    assert 0.8 < share.min() <= share.max() < 1.001
+    assert least < share.min() <= share.max() < 1.001
     with pytest.raises(pfi.InputError, match="hidden layer from 1 to 2"):
         pfi.unit_maps(net, layer=3)
+
+
+def test_units_of_the_second_layer_are_driven_as_far_as_scipy_drives_them():
+    net = fitted()
+
+    def activation(standardised, unit):
+        scores = net_values["score_median"] + net_values["score_spread"] * standardised
+        first = np.tanh(scores @ net_values["network_weights_1"] + net_values["network_biases_1"])
+        return np.tanh(first @ net_values["network_weights_2"] + net_values["network_biases_2"])[unit]
+
+    net_values = {name: net[name].values for name in net}
+    maps = pfi.unit_maps(net, layer=2, restarts=2)
+    for unit in range(0, 20, 4):
+        theirs = optimize.minimize(lambda x, u: -activation(x, u), np.zeros(16), unit, bounds=[(-2, 2)] * 16)
+        assert maps["activation"].sel(unit=unit).max() > -theirs.fun - 0.002
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,10 @@ import pytest
 import xarray as xr
 
 import pangeo_fi as pfi
-from tests.year_samples import GRID, SMALL, fitted, models, regions, spliced
+from tests.year_samples import GRID, SMALL, fitted, models, regions, rmse, spliced
 
 
-def rmse(predicted):
-    return float(np.sqrt(((predicted - predicted["year"]) ** 2).mean()))
-
-
+@pytest.mark.slow
 def test_the_defaults_tell_the_year_of_unseen_cmip6_models_within_20_years(data):
     complete = spliced(regions(data)).dropna("source_id")
     skill = pfi.cross_validate_years(complete)
@@ -22,6 +19,7 @@ def test_the_defaults_tell_the_year_of_unseen_cmip6_models_within_20_years(data)
     assert skill["rmse"] <= 20 < skill["rmse_ridge"]
 
 
+@pytest.mark.slow
 def test_the_recipe_of_the_paper_is_a_matter_of_settings_and_does_worse_on_unseen_models(data):
     complete = spliced(regions(data)).dropna("source_id")
     ours = pfi.YearNetwork(validation=0, test=0.2, recombine=0, steps=100)
@@ -76,6 +74,7 @@ def test_components_from_some_of_the_years_serve_as_well():
     assert some["rmse"].sel(set="test") < 1.1 * every["rmse"].sel(set="test")
 
 
+@pytest.mark.slow
 def test_validation_chooses_among_candidates_as_futures(client):
     def fits_done(dask_scheduler):
         return sum("fit-" in str(key) and end == "memory" for key, _, end, *_ in dask_scheduler.transition_log)
@@ -96,12 +95,26 @@ def test_chunks_and_memory_do_not_matter(chunks):
     xr.testing.assert_equal(net["predicted_year"], fitted()["predicted_year"])
 
 
+@pytest.mark.parametrize("function", [pfi.fit_years, pfi.cross_validate_years])
+def test_every_chunk_is_read_once(function):
+    reads = []
+
+    def read(block, block_id=None):
+        reads.append(block_id)
+        return block
+
+    tas = models()["tas"].chunk(source_id=1, year=100)
+    function(tas.copy(data=tas.data.map_blocks(read, meta=np.empty((0,) * 4, tas.dtype))), SMALL.replace(steps=1))
+    assert len(reads) == len(set(reads)) == 6 * 3
+
+
 def test_float64_fields_give_the_same_network_in_any_chunks():
     ds = models().astype(float) * np.pi
     whole, split = (pfi.fit_years(own, SMALL) for own in (ds, ds.chunk(source_id=2, year=90, lon=5)))
     xr.testing.assert_equal(whole["network_weights_1"], split["network_weights_1"])
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_network_and_maps(two_workers):
     with two_workers.get_client():
         net = pfi.fit_years(
@@ -138,7 +151,7 @@ def test_a_stored_network_gives_the_same_answers(tmp_path, name):
         (lambda ds: pfi.fit_years(ds, {"modes": 5}), "must be a YearNetwork"),
         (lambda ds: pfi.fit_years("tas.nc"), "Give a Dataset"),
         (lambda ds: pfi.fit_years(ds.isel(year=0, drop=True)), "No variable has a `year`"),
-        (lambda ds: pfi.fit_years(ds.isel(year=[0, 1])), "at least 3 years"),
+        (lambda ds: pfi.fit_years(ds.isel(year=[0, 1]), SMALL.replace(baseline=None)), "at least 3 years"),
         (lambda ds: pfi.fit_years(ds.assign(pr=0 * ds["pr"]), SMALL), "pr never changes"),
         (lambda ds: pfi.fit_years(ds.assign(pr=np.nan * ds["pr"])), "pr is missing everywhere"),
         (lambda ds: pfi.fit_years(ds.expand_dims(plev=[500, 850])), "vertical dimension 'plev'"),
@@ -156,7 +169,17 @@ def test_mistakes_are_named(call, message):
         call(models())
 
 
-@pytest.mark.parametrize("settings", [{"modes": 0}, {"modes": []}, {"baseline": (1900, 1850)}, {"validation": 1}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"modes": 0},
+        {"modes": []},
+        {"baseline": (1900, 1850)},
+        {"validation": 1},
+        {"hidden": (10**6, 10**6)},
+        {"hidden": (10**12,)},
+    ],
+)
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(pydantic.ValidationError, match=next(iter(settings))):
         pfi.YearNetwork(**settings)

@@ -8,12 +8,11 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.errors import InputError
-from pangeo_fi.years import fitted as year_fitted
+from pangeo_fi.years import fitted
 from pangeo_fi.years.maps.year_maps import Reference, year_maps
 
-_OTHERS = ("gradient", "ridge")
-WINDOW = 5
-"""The models' mean for a year takes in this many years on either side, to lessen the weather in it."""
+_METHODS = np.array(["alopex", "gradient", "ridge", "models"], object)
+_WINDOW = 5  # the models' mean for a year takes in this many years on either side, to lessen the weather in it
 
 
 def compare_maps(
@@ -36,25 +35,31 @@ def compare_maps(
 
 def comparison(net: xr.Dataset, alopex: xr.Dataset) -> xr.Dataset:
     """`compare_maps` for the years and with the settings of the maps that Alopex made."""
-    years, reference, names = alopex["year"].values.tolist(), alopex.attrs.get("reference"), year_fitted.variables(net)
+    years = alopex["year"].values.tolist()
+    reference = alopex.attrs.get("reference")
     settings = json.loads(alopex.attrs["settings"])
-    maps = {"alopex": alopex} | {by: year_maps(net, years, reference, **settings | {"method": by}) for by in _OTHERS}
-    scores = np.array([_mean_scores(net, year) for year in years])
-    scores -= 0 if reference is None else _mean_scores(net, reference)
-    result, correlations = xr.Dataset(), []
+    gradient = year_maps(net, years, reference, **settings | {"method": "gradient"})
+    ridge = year_maps(net, years, reference, **settings | {"method": "ridge"})
+    models_scores = np.array([_mean_scores_around(net, year) for year in years])
+    if reference is not None:
+        models_scores -= _mean_scores_around(net, reference)
+
+    names = fitted.variables(net)
+    result = xr.Dataset()
+    correlations = []
     for name in names:
-        e = year_fitted.eofs(net, name)
-        models = alopex[name].copy(data=year_fitted.fields(net, e, scores, reference is not None))
-        result[name] = xr.concat(
-            [*(own[name] for own in maps.values()), models], "by", coords="minimal", compat="override"
-        )
-        space, weights = e["weights"].dims, e["weights"].fillna(0)
-        correlations.append(xr.corr(result[name], result[name].rename(by="against"), space, weights=weights))
+        reconstruction = fitted.Reconstruction(net, name)
+        models = alopex[name].copy(data=reconstruction.fields(models_scores, change=reference is not None))
+        maps = xr.concat([alopex[name], gradient[name], ridge[name], models], "by", coords="minimal", compat="override")
+        weights = reconstruction.weights.fillna(0)
+        correlations.append(xr.corr(maps, maps.rename(by="against"), weights.dims, weights=weights))
+        result[name] = maps
     correlation = xr.concat(correlations, "field").transpose("field", "by", "against", "year")
     result["correlation"] = correlation.drop_attrs().assign_attrs(long_name="pattern correlation", units="1")
-    methods = np.array([*maps, "models"], object)
-    return result.assign_coords(by=methods, against=methods, field=np.array(names, object)).assign_attrs(alopex.attrs)
+    result = result.assign_coords(by=_METHODS, against=_METHODS, field=np.array(names, object))
+    return result.assign_attrs(alopex.attrs)
 
 
-def _mean_scores(net: xr.Dataset, year: int) -> np.ndarray:
-    return net["mean_scores"].sel(year=slice(year - WINDOW, year + WINDOW)).mean("year").values.astype(np.float32)
+def _mean_scores_around(net: xr.Dataset, year: int) -> np.ndarray:
+    window = net["mean_scores"].sel(year=slice(year - _WINDOW, year + _WINDOW))
+    return window.mean("year").values.astype(np.float32)

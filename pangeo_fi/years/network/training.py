@@ -1,104 +1,175 @@
-"""From scores to a trained year network: scaling, candidates as futures, and the errors of each set."""
+"""From scores to a trained year network: scaling, the choice among candidates, and the errors of each set of runs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import dask
 import numpy as np
 import xarray as xr
 
-from pangeo_fi.cluster.tasks import map_tasks
+from pangeo_fi.cluster.runs import compute
 from pangeo_fi.years.network import perceptron
-from pangeo_fi.years.network.perceptron import Layers
-from pangeo_fi.years.network.recombination import recombined
+from pangeo_fi.years.network.learning import train
+from pangeo_fi.years.network.perceptron import Layers, Samples
+from pangeo_fi.years.network.recombination import past_the_ends, recombined
+from pangeo_fi.years.network.regression import ridge_regression
 from pangeo_fi.years.settings import YearNetwork
 
-LENGTH = 8.0
-"""The root mean square length of a row of scores on a shared scale. It sets how `ridge` acts on the first layer."""
+_SHARED_LENGTH = 8.0  # the root mean square length of a row of scores on a shared scale; it sets how `ridge` acts
 _RIDGE_FOLDS = 5
 
 
-class Table(NamedTuple):
-    """One row for each run and year, and one column for each mode of each variable."""
+class ScoreTable(NamedTuple):
+    """One row for each annual map of each run, and one column for each mode of each variable."""
 
-    x: np.ndarray
+    scores: np.ndarray
     years: np.ndarray
+    """The year of each row."""
+    roles: np.ndarray
+    """Whether each row is for "train", "validation" or "test"."""
     groups: np.ndarray
-    owner: np.ndarray
-    """The number of each column's variable."""
-    network: YearNetwork
+    """The model that each row is held out with."""
+    variables: np.ndarray
+    """The number of each column's variable, in rising order."""
 
     def columns(self, modes: int) -> np.ndarray:
-        return np.flatnonzero(np.arange(len(self.owner)) - np.searchsorted(self.owner, self.owner) < modes)
+        """The columns of the first `modes` modes of each variable."""
+        first_of_variable = np.searchsorted(self.variables, self.variables)
+        mode = np.arange(len(self.variables)) - first_of_variable
+        return np.flatnonzero(mode < modes)
 
 
 class Trained(NamedTuple):
+    """What training gives."""
+
     network: Layers
-    ridge: Layers
-    inputs: np.ndarray
-    """The columns that they take."""
+    regression: Layers
+    """A ridge regression on the same scores."""
+    columns: np.ndarray
+    """The columns of the table that they take."""
     seen: np.ndarray
-    """The rows that they were fitted to."""
+    """Whether they were fitted to each row."""
     predicted: np.ndarray
+    """The year that a network gives for each row. It had not seen the validation and test rows."""
     errors: xr.Dataset
 
 
-def train_networks(
-    x: np.ndarray, years: np.ndarray, owner: np.ndarray, role: np.ndarray, groups: np.ndarray, network: YearNetwork
-) -> Trained:
+class _Fit(NamedTuple):
+    """One model to fit: a network or, with no `ridge`, a regression that finds its own."""
+
+    rows: np.ndarray
+    modes: int
+    ridge: float | None
+
+
+def train_networks(table: ScoreTable, network: YearNetwork) -> Trained:
     """Judge each candidate on the validation rows, and train the best on every row that it may see."""
-    table = Table(x, years, np.unique(groups, return_inverse=True)[1], owner, network)
-    train, validation = role == "train", role == "validation"
-    again = network.refit and validation.any()
-    seen = train | validation if again else train
-    candidates = list(
-        dict.fromkeys((min(modes, np.bincount(owner).max()), ridge) for modes, ridge in network.candidates)
-    )
-    errors, choice, fits = xr.Dataset(), 0, []
+    training = table.roles == "train"
+    validation = table.roles == "validation"
+    most_modes = int(np.bincount(table.variables).max())
+    candidates = list(dict.fromkeys((min(modes, most_modes), ridge) for modes, ridge in network.candidates))
+
     if len(candidates) > 1:
-        tried = map_tasks(_fit, [(train, *candidate) for candidate in candidates], table)
-        scores = [
-            perceptron.rmse(layers, (x[validation][:, table.columns(modes)], years[validation]))
-            for layers, (modes, _) in zip(tried, candidates, strict=True)
-        ]
-        choice = int(np.argmin(scores))
-        fits = [tried[choice]]
-        tried_modes, tried_ridges = zip(*candidates, strict=True)
-        errors["validation_rmse"] = "candidate", scores, {"long_name": "validation RMSE", "units": "years"}
-        errors.coords.update({"modes": ("candidate", list(tried_modes)), "ridge": ("candidate", list(tried_ridges))})
-
-    modes, ridge = candidates[choice]
-    sets = [train, seen] if again else [train]
-    jobs = [*((rows, modes, ridge) for rows in sets[len(fits) :]), *((rows, modes, None) for rows in sets)]
-    fits += map_tasks(_fit, jobs, table)
-    networks, linear, inputs = fits[: len(sets)], fits[len(sets) :], table.columns(modes)
-
-    def predicted(models: list[Layers]) -> np.ndarray:
-        first, last = (perceptron.predict(layers, x[:, inputs].astype(float)) for layers in (models[0], models[-1]))
-        return np.where(validation, first, last)
-
-    errors["set"] = np.array([name for name in ("train", "validation", "test") if name in role], object)
-    for name, label, models in ("rmse", "the network", networks), ("rmse_ridge", "ridge regression", linear):
-        squares = (predicted(models) - years) ** 2
-        rmse = [np.sqrt(squares[role == own].mean()) for own in errors["set"].values]
-        errors[name] = "set", rmse, {"long_name": f"RMSE of {label}", "units": "years"}
-    errors.attrs = {"modes": int(modes), "ridge": ridge}
-    return Trained(networks[-1], linear[-1], inputs, seen, predicted(networks), errors)
-
-
-def _fit(table: Table, rows: np.ndarray, modes: int, ridge: float | None) -> Layers:
-    """A network, or with no `ridge` a linear regression that finds its own. Either takes the scores unscaled."""
-    columns, network = table.columns(modes), table.network
-    x, owner = table.x[np.ix_(rows, columns)], table.owner[columns]
-    variance = x.var(axis=0, dtype=float)
-    if network.scale == "shared":  # each variable has the same share, whatever its units
-        variance = np.bincount(owner, variance)[owner] * (owner.max() + 1) / LENGTH**2
-    scale = (np.where(variance > 0, variance, np.inf) ** -0.5).astype(x.dtype)
-    samples = x * scale, table.years[rows]
-    if ridge is None:
-        layers = perceptron.ridge_regression(
-            samples, np.unique(table.groups[rows], return_inverse=True)[1] % _RIDGE_FOLDS
-        )
+        tried = _fit_all(table, network, [_Fit(training, modes, ridge) for modes, ridge in candidates])
+        errors = _validation_errors(table, candidates, tried)
+        winner = int(np.argmin(errors["validation_rmse"].values))
+        networks = [tried[winner]]
     else:
-        samples = recombined(samples, network.recombine, network.seed)
-        steps = network.steps or min(max(75_000 // len(columns), 150), 400)
-        layers = perceptron.train(samples, network.hidden, ridge, steps, network.seed)
+        errors = xr.Dataset()
+        winner = 0
+        networks = []
+    modes, ridge = candidates[winner]
+
+    # The first fit gives the validation error. The last, which may have seen the validation rows too, is kept.
+    row_sets = [training]
+    if network.refit and validation.any():
+        row_sets.append(training | validation)
+    network_fits = [_Fit(rows, modes, ridge) for rows in row_sets[len(networks) :]]
+    regression_fits = [_Fit(rows, modes, None) for rows in row_sets]
+    fitted = _fit_all(table, network, network_fits + regression_fits)
+    networks += fitted[: len(network_fits)]
+    regressions = fitted[len(network_fits) :]
+
+    columns = table.columns(modes)
+    scores = table.scores[:, columns].astype(float)
+    predicted = _predict_unseen(networks, scores, validation)
+    errors["rmse"] = _rmse_by_set(table, predicted, "the network")
+    errors["rmse_ridge"] = _rmse_by_set(table, _predict_unseen(regressions, scores, validation), "ridge regression")
+    errors.attrs = {"modes": modes, "ridge": ridge}
+    return Trained(networks[-1], regressions[-1], columns, row_sets[-1], predicted, errors)
+
+
+def _fit_all(table: ScoreTable, network: YearNetwork, fits: Sequence[_Fit]) -> list[Layers]:
+    """Each fit is a task, and the table goes to the cluster once."""
+    shared_table = dask.delayed(table, traverse=False)
+    return list(compute(*(dask.delayed(_fit)(shared_table, network, *fit) for fit in fits)))
+
+
+def _fit(table: ScoreTable, network: YearNetwork, rows: np.ndarray, modes: int, ridge: float | None) -> Layers:
+    """The model that a `_Fit` describes. It takes the scores unscaled."""
+    columns = table.columns(modes)
+    scores = table.scores[np.ix_(rows, columns)]
+    scale = _input_scale(scores, table.variables[columns], shared=network.scale == "shared")
+    samples = Samples(scores * scale, table.years[rows])
+    if ridge is None:
+        _, group_numbers = np.unique(table.groups[rows], return_inverse=True)
+        layers = ridge_regression(samples, folds=group_numbers % _RIDGE_FOLDS)
+    else:
+        layers = _fit_network(samples, network, ridge)
     return perceptron.rescaled(layers, 0.0, scale)
+
+
+def _fit_network(samples: Samples, network: YearNetwork, ridge: float) -> Layers:
+    """Train on the real maps alone, as the paper does, or on batches of them and many more that are made up."""
+    steps = network.steps_for(samples.scores.shape[1])
+    made_up = recombined(samples, network.recombine, network.seed)
+    if made_up is None:
+        return train(samples, network.hidden, ridge, steps, network.seed)
+    parts = [samples, made_up, past_the_ends(made_up, network.seed)]
+    enlarged = Samples(np.concatenate([part.scores for part in parts]), np.concatenate([part.years for part in parts]))
+    del made_up, parts  # at the paper's size they take 100 MB
+    return train(enlarged, network.hidden, ridge, steps, network.seed, in_batches=True)
+
+
+def _input_scale(scores: np.ndarray, variables: np.ndarray, shared: bool) -> np.ndarray:
+    """The factor for each column. A shared one gives each variable the same say, whatever its units."""
+    variance = scores.var(axis=0, dtype=float)
+    if shared:
+        variable_totals = np.bincount(variables, variance)
+        variance = variable_totals[variables] * len(variable_totals) / _SHARED_LENGTH**2
+    variance[variance == 0] = np.inf
+    return (variance**-0.5).astype(scores.dtype)
+
+
+def _predict_unseen(models: list[Layers], scores: np.ndarray, validation: np.ndarray) -> np.ndarray:
+    """The answers of the last model, but for the validation rows those of the first, which has not seen them."""
+    predicted = perceptron.predict(models[-1], scores)
+    predicted[validation] = perceptron.predict(models[0], scores[validation])
+    return predicted
+
+
+def _validation_errors(table: ScoreTable, candidates: list[tuple[int, float]], tried: list[Layers]) -> xr.Dataset:
+    rows = table.roles == "validation"
+    errors = []
+    for layers, (modes, _) in zip(tried, candidates, strict=True):
+        scores = table.scores[np.ix_(rows, table.columns(modes))]
+        errors.append(rmse(perceptron.predict(layers, scores), table.years[rows]))
+    return xr.Dataset(
+        {"validation_rmse": ("candidate", errors, {"long_name": "validation RMSE", "units": "years"})},
+        {
+            "modes": ("candidate", [modes for modes, _ in candidates]),
+            "ridge": ("candidate", [ridge for _, ridge in candidates]),
+        },
+    )
+
+
+def _rmse_by_set(table: ScoreTable, predicted: np.ndarray, of_what: str) -> xr.DataArray:
+    sets = [name for name in ("train", "validation", "test") if name in table.roles]
+    errors = [rmse(predicted[table.roles == name], table.years[table.roles == name]) for name in sets]
+    attrs = {"long_name": f"RMSE of {of_what}", "units": "years"}
+    return xr.DataArray(errors, {"set": np.array(sets, object)}, "set", attrs=attrs)
+
+
+def rmse(predicted: np.ndarray, years: np.ndarray) -> float:
+    """The root mean square error in years, over the predictions that are not NaN."""
+    return float(np.sqrt(np.nanmean((predicted - years) ** 2)))

@@ -88,7 +88,7 @@ def require_same_zero(pool: Pool, name: str, means: np.ndarray, origins: np.ndar
         return
     mixed = np.argwhere(np.abs(means - origins) > 120)
     if mixed.size:
-        run, year = mixed[0]
+        run, year = mixed[0].tolist()
         raise InputError(
             f"{pool.describe(name, [run])} seems to mix units, K and °C: its mean is {means[run, year]:.1f} in "
             f"{pool.years[year]}, against {origins[run, 0]:.1f} elsewhere. Convert all of it to the same units."
@@ -99,7 +99,7 @@ def _require_no_fill_values(pool: Pool, name: str, found: Measures) -> None:
     largest_plausible = _FILL_VALUE_RATIO * (found.typical.change or math.inf)
     wild = np.argwhere(np.isinf(found.size) | (found.size > largest_plausible))
     if wild.size:
-        run, year = wild[0]
+        run, year = wild[0].tolist()
         raise InputError(
             f"{pool.describe(name, [run])} has values near {found.size[run, year]:.0e} in {pool.years[year]}, "
             "which look like undeclared fill values. Set them to NaN, or open the files with `open_fields`."

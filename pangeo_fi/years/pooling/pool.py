@@ -29,8 +29,6 @@ class Pool(RunsAndYears):
     """The annual fields of all runs, none of which has been read yet."""
 
     fields: dict[str, xr.DataArray]
-    reduced: bool
-    """Whether the fields are made from larger ones, so that reading them again would be dear."""
 
 
 def pool(data: Models, variables: Sequence[str] | None, grid: Grid) -> Pool:
@@ -62,7 +60,7 @@ def pool(data: Models, variables: Sequence[str] | None, grid: Grid) -> Pool:
     runs = xr.DataArray(np.zeros(len(labels)), coords, "run")
     years = np.unique(np.concatenate([part.years for part in pools]))
     fields = {name: _joined(pools, name, years) for name in variables}
-    return Pool(runs, years, fields, reduced=any(part.reduced for part in pools))
+    return Pool(runs, years, fields)
 
 
 def _pool_of_one(data: xr.Dataset | xr.DataArray, variables: Sequence[str] | None, grid: Grid) -> Pool:
@@ -74,12 +72,11 @@ def _pool_of_one(data: xr.Dataset | xr.DataArray, variables: Sequence[str] | Non
     annual = annual_means(given)
     sizes = run_sizes(annual[name] for name in names)
     on_grid = {name: _on_grid(annual[name], grid[name] if isinstance(grid, Mapping) else grid) for name in names}
-    reduced = sum(on_grid[name].size for name in names) < sum(given[name].size for name in names)
 
     runs = xr.DataArray(np.zeros(list(sizes.values())), coords_over(annual, sizes), list(sizes))
     other_scalars = [name for name, coord in runs.coords.items() if not coord.ndim and not names_a_run(name)]
     fields = {name: _over_one_run_dim(field, sizes) for name, field in on_grid.items()}
-    return Pool(runs.drop_vars(other_scalars), annual["year"].values, fields, reduced)
+    return Pool(runs.drop_vars(other_scalars), annual["year"].values, fields)
 
 
 def _as_dataset(data: Any) -> xr.Dataset:
