@@ -1,0 +1,1 @@
+"""By how much, and with what sign, the target answered an input."""
