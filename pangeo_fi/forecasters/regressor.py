@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pydantic
 
+from pangeo_fi.errors import InputError
 from pangeo_fi.forecasters.base import Forecaster
 from pangeo_fi.forecasters.estimators import build, require_scikit_learn
 
@@ -77,10 +78,13 @@ class EstimatorReadout:
         copy = clone(self.estimator)
         accepts = get_tags(copy).target_tags
         if target.shape[1] == 1 and accepts.single_output:
-            return copy.fit(design, target[:, 0])
-        if not accepts.multi_output:
+            target = target[:, 0]
+        elif not accepts.multi_output:
             copy = MultiOutputRegressor(copy)
-        return copy.fit(design, target)
+        try:
+            return copy.fit(design, target)
+        except ValueError as error:
+            raise InputError(f"The estimator {self.estimator!r:.80} cannot be fitted: {error}") from error
 
 
 def _designs(predictors: np.ndarray) -> np.ndarray:

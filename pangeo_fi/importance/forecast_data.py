@@ -106,9 +106,8 @@ class ForecastData:
 
     def threads_for_a_run(self) -> int:
         """Among how many tasks a run's work is worth sharing. With many runs, they alone keep every thread busy."""
-        if threads() == 1:
-            return 1
-        return math.ceil(2 * threads() / math.prod(self.sizes.values()))
+        runs = math.prod(self.sizes.values())
+        return min(threads(), math.ceil(2 * threads() / runs))
 
     def overall_error(self, weights: Weights, leads: Sequence[int]) -> Statistics:
         """What `Scores.error` and `Scores.persistence` need, over all cells of the target."""

@@ -24,6 +24,7 @@ from pangeo_fi.importance.settings import Importance
 from pangeo_fi.importance.zeroing import Fold, ImportanceInputs, forecasts_at
 from pangeo_fi.inference.evidence import Calendar, link_evidence
 
+_SECONDS_WORTH_A_TASK = 0.08
 _SECONDS_IN_A_JOB = 0.25
 _PREDICTORS_IN_A_BATCH = 2**22  # of the surrogates that are refitted side by side
 
@@ -48,12 +49,17 @@ class TargetRegions(NamedTuple):
 
 
 class PreparedRun(NamedTuple):
+    """What all jobs of a run start from."""
+
     scores: RunScores
     training: RunScores
+    """The same run, or the member that the forecaster is fitted on."""
     inputs: ImportanceInputs
 
 
 class Job(NamedTuple):
+    """A piece of a run's work, with a guess at its cost."""
+
     key: tuple[Any, ...]
     compute: Callable[[PreparedRun], Any]
     seconds: float
@@ -77,8 +83,9 @@ class RunAnalysis:
 
     def lazy(self, scores: Delayed, training: Delayed | None, threads: int) -> Delayed:
         """The result of a run, in as many tasks as there are `threads` to use and work for."""
-        seconds = sum(job.seconds for job in self.jobs())
-        tasks = min(threads, int(seconds / _SECONDS_IN_A_JOB))
+        jobs = self.jobs()
+        seconds = sum(job.seconds for job in jobs)
+        tasks = min(threads, len(jobs), int(seconds / _SECONDS_WORTH_A_TASK))
         if tasks < 2:
             return dask.delayed(functools.partial(importance, self))(scores, training)
         run = dask.delayed(self.prepare)(scores, training)
@@ -86,6 +93,7 @@ class RunAnalysis:
         return dask.delayed(self.assemble)(run, parts)
 
     def prepare(self, scores: RunScores | None, training: RunScores | None) -> PreparedRun | None:
+        """Lay out the scores and draw the forecaster's fixed part. A run that is absent stays None."""
         if self.settings.folds != "member":
             training = scores
         if scores is None or training is None:
@@ -161,6 +169,7 @@ class RunAnalysis:
         return xr.Dataset(variables).isel(time=slice(self.start, None), missing_dims="ignore")
 
     def _replays(self, lead: int, replays: Sequence[methods.Replay], run: PreparedRun) -> dict[str, np.ndarray]:
+        """The errors of some replays at one lead."""
         forecasts, held_out = forecasts_at(run.inputs, lead, replays)
         target = run.scores[self.forecaster.target]
         found = {
@@ -178,6 +187,7 @@ class RunAnalysis:
         return null_importances(run.inputs, list(features), numbers, cycle=int(steps) if steps in (4, 12) else 1)
 
     def assemble(self, run: PreparedRun | None, parts: Sequence[Mapping[tuple[Any, ...], Any]]) -> xr.Dataset | None:
+        """The variables of one run, from what `zeroing` gave in each task."""
         if run is None:
             return None
         done = {key: value for part in parts for key, value in part.items()}

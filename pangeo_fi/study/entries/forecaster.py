@@ -75,6 +75,8 @@ class ForecasterEntry(ESN, Entry):
         settings = self.forecaster_settings()
         if self.ridge is None:
             del settings["ridge"]
+        if self.tuned and isinstance(self.modes, dict):  # the search may have had other variables too
+            settings["modes"] = {name: self.modes_of(name) for name in self.fields}
         return from_settings(settings)
 
     def forecaster_settings(self) -> dict[str, Any]:
