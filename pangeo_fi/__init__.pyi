@@ -24,6 +24,7 @@ from .forecasters.esn import ESN as ESN
 from .forecasters.linear import Linear as Linear
 from .forecasters.regressor import Regressor as Regressor
 from .importance.pathway import pathway as pathway
+from .importance.response.response import response as response
 from .importance.stzfi import stzfi as stzfi
 from .inference.findings import findings as findings
 from .inference.statements import episodes as episodes
@@ -37,6 +38,7 @@ from .skill.validation import hold_out as hold_out
 from .study.run import run_study as run_study
 from .study.store.results import open_result as open_result
 from .study.store.results import save as save
+from .years.emergence import time_of_emergence as time_of_emergence
 from .years.fit import fit_years as fit_years
 from .years.fit import predict_years as predict_years
 from .years.maps.alopex import alopex as alopex

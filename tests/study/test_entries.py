@@ -208,6 +208,13 @@ def test_settings_must_suit_the_forecaster(tmp_path, line, message):
         run(write(tmp_path, ONE_RUN, ENTRY + line))
 
 
+def test_an_ensemble_whose_first_member_is_absent_is_analysed_and_drawn(tmp_path):
+    FIELDS.where(FIELDS["member"] == 2).to_netcdf(tmp_path / "absent.nc")
+    tree = run(write(tmp_path, '[data]\npath = "absent.nc"', ENTRY))
+    assert tree["importance/a/importance"].notnull().all(["feature", "time"]).values.tolist() == [False, True]
+    assert tree["fields/T050/eofs/member"] == 2
+
+
 def test_regions_come_from_a_mask_file_and_follow_its_changes(tmp_path):
     fields, study = simulated(None), write(tmp_path, ONE_RUN, ENTRY + 'regions = "mask.nc"')
     for edge in (0, 50):

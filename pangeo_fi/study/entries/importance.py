@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import pydantic
 import xarray as xr
 from dask.tokenize import tokenize
 
 import pangeo_fi as pfi
 from pangeo_fi.data.cf.labels import MEMBER
-from pangeo_fi.data.grid.axes import run_dims
 from pangeo_fi.forecasters.stored import as_text, from_text
 from pangeo_fi.importance.ensemble import EnsembleAnalysis
 from pangeo_fi.importance.forecast_data import ForecastData, modes_to_find
@@ -139,11 +139,14 @@ class FieldsEntry(ForecasterEntry):
         return [self.target]
 
     def compute(self, work: Work) -> dict[str, xr.Dataset]:
-        first = dict.fromkeys(run_dims(work.fields[self.target]), 0)
-        # The other entries have found these modes already.
-        as_found = self.model.replace(modes=modes_to_find(self.model, self.target))
-        eofs = work.reductions.eofs(self.target, as_found, first).isel(mode=slice(self.modes_of(self.target)))
-        groups = {"": work.reductions.overview(self.target), "eofs": eofs}
+        means = work.reductions.overview(self.target)
+        is_present = means["global_mean"].notnull().any("time")
+        position = np.unravel_index(is_present.values.argmax(), is_present.shape)
+        first_present = {str(dim): int(at) for dim, at in zip(is_present.dims, position, strict=True)}
+
+        as_found = self.model.replace(modes=modes_to_find(self.model, self.target))  # by the other entries
+        eofs = work.reductions.eofs(self.target, as_found, first_present)
+        groups = {"": means, "eofs": eofs.isel(mode=slice(self.modes_of(self.target)))}
         if work.counterfactual:
             groups["counterfactual"] = work.counterfactual.overview(self.target)
         return groups
