@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pangeo_fi as pfi
+from pangeo_fi.features.anomalies import anomalies_until
 from tests import direct
 from tests.samples import field
 
@@ -119,3 +120,115 @@ def test_the_graph_grows_with_the_chunks_and_no_faster():
         return len(pfi.anomalies(lazy).__dask_graph__())
 
     assert tasks(2400) < 10.5 * tasks(240)
+
+
+def test_a_trend_is_fitted_with_the_annual_cycle_and_leaves_nothing():
+    step = xr.DataArray(np.arange(50.0), {"time": RAW.time})
+    warming = RAW + (0.3 * step - 0.004 * step**2) * (1 + RAW.lat / 90) + 9 * np.sin(step * np.pi / 6)
+    warming[0, 7:20, 1, 1] = np.nan
+    found = pfi.anomalies(warming.chunk(time=7), standardize=False, detrend=2).values
+    design = np.column_stack([np.eye(12)[np.arange(50) % 12], step, step**2])
+    for member, row, column in [(0, 1, 1), (1, 3, 2)]:
+        series = warming.values[member, :, row, column]
+        known = np.isfinite(series)
+        residual = series - design @ np.linalg.lstsq(design[known], series[known])[0]
+        np.testing.assert_allclose(found[member, :, row, column], residual, atol=1e-7)
+
+
+def test_a_run_and_its_baseline_each_lose_their_own_trend():
+    tilted = [da + np.linspace(-slope, slope, da.sizes["time"])[:, None, None] for da, slope in [(RAW, 9), (BASE, -4)]]
+    xr.testing.assert_allclose(pfi.anomalies(*tilted, detrend=1), pfi.anomalies(RAW, BASE, detrend=1), atol=1e-7)
+
+
+def test_a_trend_fitted_for_training_sees_no_later_time():
+    changed = RAW + 50 * (RAW.time > RAW.time[39])
+    first, second = (anomalies_until(da, 40, detrend=1)[:, :40] for da in (RAW, changed))
+    xr.testing.assert_allclose(first, second)
+
+
+def test_polar_night_gets_no_trend_from_the_summers():
+    sun = (RAW[0] + np.arange(50)[:, None, None]).where(RAW.time.dt.month > 2, 0)
+    assert not pfi.anomalies(sun, detrend=1).sel(time=RAW.time.dt.month <= 2).any()
+
+
+@pytest.mark.parametrize("degree", [-1, 1.5, True, "linear", 11])
+def test_a_trend_needs_a_degree(degree):
+    with pytest.raises(pfi.InputError, match="`detrend` is the degree"):
+        pfi.anomalies(RAW, detrend=degree)
+
+
+def test_a_trend_needs_more_times_than_terms():
+    with pytest.raises(pfi.InputError, match="too short for a trend of degree 3: it has 4 times to fit, and needs 5"):
+        pfi.anomalies(RAW[:, :4], by=None, detrend=3)
+
+
+def weather(calendar, years, freq="D"):
+    """Values with a known annual cycle of mean and of spread, and the noise in them."""
+    time = xr.date_range("2001", str(2001 + years), freq=freq, calendar=calendar, inclusive="left")
+    dates = xr.DataArray(time, {"time": time}).dt
+    angle = (2 * np.pi * (dates.dayofyear - 1) / dates.days_in_year).values[:, None, None]
+    noise = np.random.default_rng(1).standard_normal((len(time), 2, 3))
+    daily_cycle = 6 * np.sin(dates.hour.values * np.pi / 12)[:, None, None]
+    values = 280 + 15 * np.cos(angle) + 2 * np.sin(2 * angle) + daily_cycle + (3 + 1.5 * np.cos(angle)) * noise
+    return field(values, start="2001", freq=freq, calendar=calendar), noise
+
+
+@pytest.mark.parametrize(
+    ("calendar", "freq", "dtype"),
+    [("standard", "D", "float64"), ("360_day", "D", "float32"), ("noleap", "6h", "float32")],
+)
+def test_daily_and_finer_data_get_a_smooth_cycle_of_mean_and_spread(calendar, freq, dtype):
+    raw, noise = weather(calendar, 12, freq)
+    raw[100:160, 0, 0] = np.nan
+    z = pfi.anomalies(raw.astype(dtype).chunk(time=1000)).values
+    # Monthly means would be off by 0.4, and one spread for the whole year by 0.3.
+    assert np.sqrt(np.nanmean((z - noise) ** 2)) < 0.08
+    assert np.isnan(z).sum() == 60
+
+
+def test_a_daily_polar_night_has_no_anomaly():
+    raw, _ = weather("noleap", 4)
+    night = raw.time.dt.dayofyear <= 90
+    z = pfi.anomalies((raw - 250).where(~night, 0))
+    assert not z.sel(time=raw.time.dt.dayofyear <= 80).any()
+
+
+def test_a_few_ice_cells_do_not_take_over_the_first_eof(shared):
+    sst = pfi.open_fields(shared / "cases/observations/ersstv5_2010_2020.nc")["sst"].load()
+    e = pfi.eofs(pfi.anomalies(sst, period=("2010", "2014")), 1, center=False)
+    assert np.sort(np.nan_to_num(e.patterns.values.ravel()) ** 2)[-5:].sum() < 0.02
+
+
+@pytest.mark.parametrize("extent", [slice(None), slice(2)], ids=["everywhere", "in a few cells"])
+def test_an_eruption_keeps_its_size_while_a_quiet_cell_is_restrained(extent):
+    calm, forced = (field(rng.standard_normal((120, 10, 12))) for _ in range(2))
+    forced[60:80, 5, extent] += 200
+    forced[60:80, extent, 5] += 200
+    np.testing.assert_allclose(pfi.anomalies(forced, calm), expected(forced, calm), atol=1e-10)
+
+    calm[:, 0, 0] *= 1e-5
+    z = pfi.anomalies(forced.chunk(lat=3), calm)
+    assert abs(z[:, 0, 0]).max() < 10
+    np.testing.assert_allclose(z[:, 5, 1], expected(forced, calm)[:, 5, 1], rtol=0.5)
+    assert abs(z[60:80, 5, 1]).min() > 100
+
+
+def test_a_gap_is_left_out_of_the_baseline_and_one_that_leaves_too_little_is_named():
+    calm = field(rng.standard_normal((60, 6, 4)))
+    year = calm.time.dt.year
+    holed = calm.where((year != 1991) | (calm.lat > 60))
+    run = calm + 1
+    xr.testing.assert_allclose(pfi.anomalies(run, holed), pfi.anomalies(run, calm.sel(time=year != 1991)))
+    with pytest.raises(pfi.InputError, match=r"gap in the baseline of v: .* at 12 of its times, in 1991"):
+        pfi.anomalies(holed, period=("1991", "1992"))
+    with pytest.raises(pfi.InputError, match="gap in the baseline"):
+        pfi.anomalies(run, calm.where(calm.lat > 60))
+
+
+def test_an_absent_member_stays_absent_and_spares_the_others():
+    present = RAW.member == 1
+    z = pfi.anomalies(RAW.where(present), BASE.where(present), detrend=1)
+    e = pfi.eofs(z, 2)
+    assert z[1].isnull().all()
+    assert e.singular_values[1].isnull().all()
+    xr.testing.assert_allclose(e.isel(member=0), pfi.eofs(pfi.anomalies(RAW[0], BASE[0], detrend=1), 2))
