@@ -20,7 +20,7 @@ import zarr
 
 import pangeo_fi as pfi
 from benchmarks.measure import QUICK, Measure, Row, isolated
-from pangeo_fi.features.reading import Field
+from pangeo_fi.features.slabs.field import Field
 
 VARIABLES = ["aerosol", "temperature"]
 WORKER_MEMORY = 500e6
@@ -121,7 +121,7 @@ def analyse(path: str, workers: int = 2, memory: float = 2 * WORKER_MEMORY, repe
 def _plan(path: str) -> None:
     anomalies = pfi.anomalies(pfi.open_fields(path))
     for name in VARIABLES:
-        Field(anomalies[name]).source(raw=True)
+        Field(anomalies[name]).reduce({"member": 0}, len)
 
 
 def plan(archive: Archive) -> Measure:

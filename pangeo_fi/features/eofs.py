@@ -54,20 +54,20 @@ def eofs(
     title = f"EOFs of {da.name or 'the field'}"
     settings = (cell_weights(da, weights), int(modes), [Basis(field.space)], bool(center), tolerance)
 
+    def build(run: Run) -> Delayed:
+        return field.reduce(run, decompose, field.coverage, *settings)
+
     if pool:
         summary, basis = _pooled(field, title, decompose, *settings)
-        scores = _pooled_scores(summary, field)
-        result = as_eofs(summary, basis).drop_vars("scores").assign(scores=((*sizes, "time", "mode"), scores))
+        found = [as_eofs(summary, basis)]
     else:
-
-        def build(run: Run) -> Delayed:
-            return field.reduce(run, decompose, field.coverage, *settings)
-
         found = map_runs(build, sizes, title, run_bytes=field.bytes_held(), finish=lambda pieces: as_eofs(*pieces))
-        result = stack(found, sizes)
-    if not result["weights"].any():
+    if not any(run is not None and run["weights"].any() for run in found):
         raise InputError(f"{da.name or 'The field'} has no values in any cell whose weight is above zero.")
-    return labelled(result, da)
+    if not pool:
+        return labelled(stack(found, sizes), da)
+    scores = ((*sizes, "time", "mode"), _pooled_scores(summary, field))
+    return labelled(stack(found, {}).drop_vars("scores").assign(scores=scores), da)
 
 
 def _pooled(field: Field, title: str, function: Any, *args: Any) -> list[xr.Dataset]:
@@ -85,17 +85,18 @@ def _pooled_scores(summary: xr.Dataset, field: Field) -> np.ndarray:
     return scores.reshape(*(field.da.sizes[dim] for dim in (*field.runs, field.time)), -1)
 
 
-def as_eofs(summary: xr.Dataset, basis: xr.Dataset) -> xr.Dataset:
-    """The variables of `eofs`, from what `decompose` gives for one run."""
+def as_eofs(summary: xr.Dataset, basis: xr.Dataset) -> xr.Dataset | None:
+    """The variables of `eofs`, from what `decompose` gives for one run, or None if the run is absent."""
+    if is_absent(summary):
+        return None
     loadings, weights = basis["loadings"].variable, basis["weights"].variable
     scores = np.where(gaps(summary)[:, None], np.nan, summary["scores"].values)
-    absent = np.nan if is_absent(summary) else 1.0
     return xr.Dataset(
         {
             "patterns": loadings * np.sqrt(weights).astype(loadings.dtype),
             "scores": (("time", "mode"), scores),
-            "singular_values": summary["singular_values"].variable * absent,
-            "variance_fraction": summary["variance_fraction"].variable * absent,
+            "singular_values": summary["singular_values"].variable,
+            "variance_fraction": summary["variance_fraction"].variable,
             "mean": basis["mean"].variable,
             "weights": weights,
         }

@@ -63,6 +63,8 @@ def stack(results: Sequence[xr.Dataset | None], sizes: Mapping[str, int]) -> xr.
 
     Shorter results are padded with zeros. None stands for an absent run, whose floats are NaN and whose counts are 0.
     """
+    if not sizes and results[0] is not None:
+        return results[0]
     present = {number: result for number, result in enumerate(results) if result is not None}
     if not present:
         raise InputError("No run has values for all the variables: they are missing at every time and place.")

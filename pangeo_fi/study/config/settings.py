@@ -11,6 +11,7 @@ from pangeo_fi.study.config.source import DataSource
 from pangeo_fi.study.config.values import Date, Place
 from pangeo_fi.study.entries.entry import Entry
 from pangeo_fi.study.entries.importance import ImportanceEntry, PathwayEntry
+from pangeo_fi.study.entries.response import ResponseEntry
 from pangeo_fi.study.entries.skill import CrossValidateEntry, ForecastEntry, HoldOutEntry, TuneEntry
 from pangeo_fi.study.entries.years import YearsEntry
 
@@ -21,6 +22,7 @@ KINDS: tuple[type[Entry], ...] = (
     HoldOutEntry,
     ForecastEntry,
     PathwayEntry,
+    ResponseEntry,
     YearsEntry,
 )
 """In the order in which they run."""

@@ -11,20 +11,13 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.cluster.runs import compute
-from pangeo_fi.data.cf.labels import EXPERIMENT
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.coverage import LEAST_COVERAGE, Coverage, share_of_usual
 from pangeo_fi.features.eofs import eofs, project
 from pangeo_fi.features.fields import precision
 from pangeo_fi.features.slabs.layout import persisted_slabs
 from pangeo_fi.features.weights import Weights
-from pangeo_fi.years.pooling.consistency import (
-    Measures,
-    Typical,
-    require_same_cells,
-    require_same_scale,
-    require_same_zero,
-)
+from pangeo_fi.years.pooling.consistency import Measures
 from pangeo_fi.years.pooling.pool import Pool
 
 _BLOCK_BYTES = 2**25
@@ -142,65 +135,3 @@ def _moments(rows: np.ndarray, areas: np.ndarray) -> tuple[Any, ...]:
         rows = np.where(known, rows, 0)
         area, count, total = known @ areas, known.sum(axis=1), rows.sum(axis=1)
     return area, count, total, np.vecdot(rows, rows)
-
-
-@dataclasses.dataclass(frozen=True)
-class Survey:
-    field: xr.DataArray
-    baseline: np.ndarray | None
-    measures: Measures
-    read: PooledField
-
-    def departures(self, runs: np.ndarray, years: slice = slice(None)) -> xr.DataArray:
-        return self.read._departures(self.baseline, runs, years)
-
-    def scores(self, e: xr.Dataset) -> np.ndarray:
-        return self.read.scores(self.baseline, e)
-
-
-def survey(pool: Pool, name: str, baseline: tuple[int, int] | None, expected: Typical | None = None) -> Survey:
-    inside = require_baseline(pool.years, baseline)
-    read = read_once(pool, name)
-    found, field = read.measures, read.field
-    cells = found.cells
-    expected = expected or found.typical
-    require_same_cells(pool, name, found, expected)
-    require_same_scale(pool, name, found, expected)
-    if baseline is None:
-        require_same_zero(pool, name, found.mean, np.full((len(cells), 1), expected.mean))
-        return Survey(field, None, found, read)
-    own = read.means(np.broadcast_to(inside, cells.shape))
-    donors = _donors(pool, name, cells > 0, inside, baseline)
-    levels = [np.nanmean(found.mean[runs][:, inside]) if len(runs) else np.nan for runs in donors]
-    require_same_zero(pool, name, found.mean, np.array(levels)[:, None])
-    means = [own[runs if len(runs) else [run]].mean(axis=0) for run, runs in enumerate(donors)]
-    return Survey(field, np.array(means, precision(field.dtype)), found, read)
-
-
-def require_baseline(years: np.ndarray, baseline: tuple[int, int] | None) -> np.ndarray:
-    """Which of `years` are in the baseline. Raise if there is one and none is."""
-    inside = (baseline[0] <= years) & (years <= baseline[1]) if baseline else np.zeros(len(years), bool)
-    if baseline and not inside.any():
-        raise InputError(
-            f"The data cover {years[0]}-{years[-1]} and have no year in the baseline {baseline[0]}-{baseline[1]}. Add "
-            "the historical runs, or fit with a `baseline` that they cover."
-        )
-    return inside
-
-
-def _donors(
-    pool: Pool, name: str, present: np.ndarray, inside: np.ndarray, baseline: tuple[int, int]
-) -> list[np.ndarray]:
-    """The runs that give each run its baseline: itself, else its other experiments, else the rest of its model."""
-    able = present[:, inside].sum(axis=1) > 0
-    kin = np.arange(len(able)), pool.names(EXPERIMENT), pool.models
-    choices = ([np.flatnonzero(able & (names == names[run])) for names in kin] for run in range(len(able)))
-    donors = [next((runs for runs in own if runs.size), own[0]) for own in choices]
-    if lacking := [run for run, runs in enumerate(donors) if present[run].any() and not runs.size]:
-        years = pool.years[present[lacking[0]]]
-        raise InputError(
-            f"{pool.describe(name, lacking)} has no year in the baseline {baseline[0]}-{baseline[1]}, nor has another "
-            f"run of its model: it covers {years[0]}-{years[-1]}. Add its historical run, leave it out, or fit with a "
-            "`baseline` that it covers."
-        )
-    return donors
