@@ -1,7 +1,6 @@
 """Figures from results alone. Each function returns a matplotlib Figure, and draws on your axes if given `ax`.
 
-The names are listed in ``__init__.pyi`` and imported on first use. No module shares a name with a function, since
-importing the module would then hide the function.
+The names are listed in ``__init__.pyi`` and imported on first use. The parts that they share are in `drawing`.
 """
 
 import lazy_loader

@@ -3,6 +3,8 @@ from .fields import global_means as global_means
 from .fields import variance_explained as variance_explained
 from .fields import zonal_means as zonal_means
 from .pathways import pathway as pathway
+from .response import response as response
+from .response import response_map as response_map
 from .scores import forecast as forecast
 from .scores import skill as skill
 from .scores import tuning as tuning
@@ -11,6 +13,7 @@ from .stzfi import importance_by_lat as importance_by_lat
 from .stzfi import importance_by_region as importance_by_region
 from .stzfi import importance_map as importance_map
 from .years import convergence as convergence
+from .years import emergence as emergence
 from .years import map_comparison as map_comparison
 from .years import predicted_years as predicted_years
 from .years import year_maps as year_maps

@@ -131,14 +131,20 @@ def _response(node: xr.DataTree, event: str | None) -> Drawn:
         doubt = f" No link from {to} passed the test, so this may be chance."
     caption = f"{target} less what a linear fit gives with no anomaly in {to}, within its 90% interval.{doubt}"
     yield "", caption, plot.response(result, event=event)
-    if mappable(result["peak_map" if "peak_map" in result else "response_map"]):
+    if mappable(result["response_map"]):
         yield "map", f"That response in each cell, at the peak of its area mean.{doubt}", plot.response_map(result)
 
 
 def _years(node: xr.DataTree, event: str | None) -> Drawn:
     maps = dataset(node.children["maps"])
+    net, dated = dataset(node), _child(node, "observations")
+    observed = None if dated is None else dated["predicted_year"]
     caption = "The year that the network takes each run for. It had not seen the validation or test runs."
-    yield "predicted", caption, plot.predicted_years(dataset(node))
+    if observed is not None:
+        caption += " The lines are the observations."
+    yield "predicted", caption, plot.predicted_years(net, observations=observed)
+    caption = "A run has emerged once all its maps are taken for later years than any that it is judged against."
+    yield "emergence", caption, plot.emergence(net, observations=observed)
     caption = "What the network takes as the mark of each year. Dots: nine in ten restarts agree on the sign."
     yield "maps", caption, plot.year_maps(maps)
     caption = "Each search by Alopex. Those in red did not converge and are not in the maps."

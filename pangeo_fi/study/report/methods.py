@@ -186,14 +186,24 @@ def _response(node: xr.DataTree) -> list[str]:
 
 def _years(node: xr.DataTree) -> list[str]:
     settings = json.loads(node.attrs["entry"])
-    baseline = settings["baseline"]
-    return [
+    sentences = [
         f"Following Anderson and Stock (2022), a neural network with hidden layers of {_listed(settings['hidden'])} "
         f"units was trained to tell the year from the principal components of annual means of "
-        f"{_listed(settings['inputs'])}.",
-        f"Each run's mean over {baseline[0]} to {baseline[1]} was removed first." if baseline else "",
-        f"The map of a year is the mean of those of {settings['restarts']} searches by Alopex that converged on an "
-        "input that the network takes for that year.",
+        f"{_listed(settings['inputs'])}."
+    ]
+    if baseline := settings["baseline"]:
+        sentences.append(f"Each run's mean over {baseline[0]} to {baseline[1]} was removed first.")
+        if settings.get("observations") or "aligned" in node["predicted_year"].attrs:
+            sentences.append(
+                "A record that lacks some of those years was given the training runs' mean change over its years among "
+                "them, made up to 30 with the nearest others."
+            )
+    return [
+        *sentences,
+        "The time of emergence is the first year from which all of a run's predicted years, and at least five, are "
+        "later than any in its baseline.",
+        f"For the map of a year, Alopex searched {settings['restarts']} times for an input that the network takes for "
+        "that year, and the searches that converged were averaged.",
     ]
 
 
