@@ -72,7 +72,7 @@ def ingest(paths: tuple[str, ...], to: str, cluster: dict[str, Any], **settings:
     PATHS are files, globs or folders: monthly MERRA-2 files, E3SM history files, a CMIP tree or any others. Run it
     again to finish an ingest that was stopped, or to add later months.
     """
-    from pangeo_fi.data.storage.locations import redact
+    from pangeo_fi.data.storage.redaction import redact
 
     with pfi.connect(None, **cluster):
         cat = pfi.ingest(paths, to, **settings)
@@ -95,7 +95,7 @@ def build(stores: tuple[str, ...], to: str, replace: bool, storage_options: dict
     STORES are stores, globs or folders to search. Each store is labelled from its attributes or its CMIP path.
     """
     from pangeo_fi.cluster.progress import show_progress
-    from pangeo_fi.data.storage.locations import redact
+    from pangeo_fi.data.storage.redaction import redact
 
     with show_progress():
         cat = pfi.write_catalog(stores, to, storage_options=storage_options, append=not replace)
@@ -125,7 +125,8 @@ def search(
       pangeo-fi catalog search cmip6 experiment_id=historical,ssp585 table_id=Amon -v tas,pr
     """
     from pangeo_fi.data.catalog import query as searching
-    from pangeo_fi.data.storage.locations import absolute, redact
+    from pangeo_fi.data.storage.locations import absolute
+    from pangeo_fi.data.storage.redaction import redact
 
     cat = pfi.open_catalog(name, storage_options)
     asset = cat.esmcat.assets.column_name

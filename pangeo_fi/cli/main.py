@@ -49,8 +49,8 @@ def _message_for(error: Exception) -> str | None:
     import pydantic
 
     from pangeo_fi.cluster.workers import CLUSTER_FAILURES
-    from pangeo_fi.data.storage.locations import redact
-    from pangeo_fi.study.config.reading import explain
+    from pangeo_fi.data.storage.redaction import redact
+    from pangeo_fi.study.config.explain import explain
 
     if isinstance(error, pydantic.ValidationError):
         return " ".join(explain(error))
@@ -182,6 +182,6 @@ def _print_notes(tree: Any) -> None:
 
 def _short(location: str) -> str:
     """A location without credentials, and from the current folder if it lies there."""
-    from pangeo_fi.data.storage.locations import redact
+    from pangeo_fi.data.storage.redaction import redact
 
     return redact(location).removeprefix(f"{Path.cwd().as_posix()}/")

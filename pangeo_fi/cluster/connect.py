@@ -34,7 +34,6 @@ class _Session:
     """A cluster that `connect` started or joined. It outlives its client when the cluster is replaced."""
 
     def __init__(self, settings: Cluster, kind: Kind, progress: bool) -> None:
-        self.settings = settings
         self.kind = kind
         self.is_ours = kind in ("local", "gateway") and not settings.name
         self.in_with_block = False
@@ -44,25 +43,27 @@ class _Session:
                 stack.enter_context(show_progress())
             stack.enter_context(_unwind_when_terminated())
             stack.enter_context(self._cluster)
-            self._start()
+            self._start(settings)
             self._everything = stack.pop_all()
         _sessions.append(self)
 
-    def _start(self) -> None:
+    def _start(self, settings: Cluster) -> None:
+        """The settings are kept only if they worked, so that a mistake is not repeated at the next start."""
         from pangeo_fi.cluster.gateway import gateway_client
         from pangeo_fi.cluster.local import local_client
 
         open_client = {"local": local_client, "gateway": gateway_client, "scheduler": _join}[self.kind]
         with contextlib.ExitStack() as stack:
-            client = stack.enter_context(open_client(self.settings))
-            _make_ready(client, self.settings)
+            client = stack.enter_context(open_client(settings))
+            _make_ready(client, settings)
             self._cluster.enter_context(stack.pop_all())
         self.client: Client = client
+        self.settings: Cluster = settings
 
-    def restart(self, reason: str) -> None:
+    def restart(self, reason: str, settings: Cluster) -> None:
         notify(f"{reason} Starting a new one.")
         self._cluster.close()
-        self._start()
+        self._start(settings)
 
     def is_lost(self) -> bool:
         """Whether the cluster has ended. A gateway knows that some seconds before the client does."""
@@ -82,18 +83,18 @@ class _Session:
         """Give the cluster the settings that `request` names. Workers cannot change size, so that takes a new one."""
         from pangeo_fi.cluster.gateway import resize
 
-        named = request.model_dump(exclude_defaults=True, exclude={"address"})
+        settings = self.settings.model_copy(update=request.model_dump(exclude_defaults=True, exclude={"address"}))
         changed = [name for name, size in request.sizes.items() if size != getattr(self.settings, name)]
-        self.settings = self.settings.model_copy(update=named)
         if is_lost:
-            self.restart(_LOST)
+            self.restart(_LOST, settings)
         elif changed and (self.kind, changed) != ("gateway", ["workers"]):
-            self.restart(f"The running cluster has other {' and '.join(changed)}, and is stopped.")
+            self.restart(f"The running cluster has other {' and '.join(changed)}, and is stopped.", settings)
         else:
             say("Using the cluster that is already running")
             if changed:
                 resize(self.client, request.workers)
             _make_ready(self.client, request)
+            self.settings = settings
 
     def close(self) -> None:
         with _changing:
@@ -215,7 +216,7 @@ def _live_client() -> Client | None:
         if session.client.status != "running":
             if not session.is_ours:
                 raise ConnectionError("The connection to the scheduler was lost. Connect again, or close it.")
-            session.restart(_LOST)
+            session.restart(_LOST, session.settings)
         return session.client
 
 

@@ -72,10 +72,11 @@ def resize(client: Client, workers: int | tuple[int, int] | None) -> None:
 
 
 def is_running(client: Client) -> bool:
-    """Whether the gateway counts this client's cluster as running."""
+    """Whether the gateway counts this client's cluster as running. One that does not answer has no say."""
     cluster: Any = client.cluster
-    with _explained(cluster.gateway.address):
+    with contextlib.suppress(InputError), _explained(cluster.gateway.address):
         return cluster.name in [running.name for running in cluster.gateway.list_clusters("running")]
+    return True
 
 
 def close_gateway(gateway: Any) -> None:

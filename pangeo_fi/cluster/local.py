@@ -5,7 +5,7 @@ import socket
 from collections.abc import Iterator
 
 import dask.config
-import loky.backend.context  # noqa: F401  (importing it registers the start method "loky")
+import loky.backend.context  # ruff: ignore[unused-import]  (importing it registers the start method "loky")
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 

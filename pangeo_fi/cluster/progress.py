@@ -31,7 +31,6 @@ class _Display:
             console=self.console,
             refresh_per_second=4,
             redirect_stdout=False,
-            transient=True,
         )
         self._lock = threading.Lock()
         self._drawing = contextlib.ExitStack()
@@ -55,16 +54,10 @@ class _Display:
     def close(self) -> None:
         self._drawing.close()
 
-    def _draw(self) -> contextlib.AbstractContextManager[None]:
+    def _draw(self) -> contextlib.AbstractContextManager[object]:
         if self.console.is_jupyter:
             return self._under_the_cell()
-        return self._in_the_terminal() if self.console.is_interactive else self._in_the_log()
-
-    @contextlib.contextmanager
-    def _in_the_terminal(self) -> Iterator[None]:
-        with self._bars:
-            yield
-        self.console.print(self._bars)
+        return self._bars if self.console.is_interactive else self._in_the_log()
 
     @contextlib.contextmanager
     def _under_the_cell(self) -> Iterator[None]:

@@ -37,6 +37,8 @@ def test_a_local_cluster_is_resized_replaced_when_lost_and_closed_by_a_later_con
     again = pfi.connect("local", workers=1)
     assert again.client is first.client
 
+    with pytest.raises(pfi.InputError, match="is not set"):
+        pfi.connect(environment=["PANGEO_FI_NEVER_SET"])
     again = pfi.connect(threads=2)
     assert list(again.client.nthreads().values()) == [2]
     again.client.shutdown()
