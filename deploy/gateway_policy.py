@@ -7,7 +7,7 @@ from traitlets.utils.importstring import import_item
 CLUSTERS_PER_USER = 2
 IDLE_SECONDS = 1800
 
-c = get_config()  # noqa: F821
+c = get_config()  # ruff: ignore[undefined-name]
 
 # Without a service name the gateway accepts any token of the hub's, whatever its scopes.
 c.JupyterHubAuthenticator.jupyterhub_service_name = "dask-gateway"

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
-c = get_config()  # noqa: F821
+c = get_config()  # ruff: ignore[undefined-name]
 
 c.DaskGateway.log_level = "WARN"
 c.DaskGateway.address = "127.0.0.1:0"

@@ -22,7 +22,7 @@ HOST = "127.0.0.1"
 GATEWAY_SCOPE = "access:services!service=dask-gateway"
 IDLE_SECONDS = 3600
 
-c = get_config()  # noqa: F821
+c = get_config()  # ruff: ignore[undefined-name]
 
 url = f"http://{HOST}:{os.environ['PANGEO_FI_HUB_PORT']}"
 with contextlib.ExitStack() as held:

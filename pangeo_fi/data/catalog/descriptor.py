@@ -2,35 +2,31 @@
 
 import json
 import os
+import re
 import uuid
 import warnings
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import locket
 import pandas as pd
 import pydantic
 
-from pangeo_fi.data.catalog import rows as catalog_rows
 from pangeo_fi.data.catalog.names import SHIPPED, own_folder
+from pangeo_fi.data.catalog.rows import clean, is_table, locate, read_table
+from pangeo_fi.data.cf.labels import EXPERIMENT, MEMBER, MODEL
 from pangeo_fi.data.files.facets import FACETS, describe_stores
-from pangeo_fi.data.storage.locations import (
-    Location,
-    Options,
-    absolute,
-    protocol,
-    read_bytes,
-    redact,
-    retrying,
-    write_bytes,
-)
+from pangeo_fi.data.storage.lease import update_file
+from pangeo_fi.data.storage.locations import Location, Options, absolute, protocol, read_bytes
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.errors import InputError, StoreError, unknown
 
 if TYPE_CHECKING:
     from intake_esm import esm_datastore
+    from intake_esm.cat import ESMCatalogModel
 
-BUILT_IN = ("cmip6", "e3sm", "merra2")
+PUBLIC = ("cmip6", "cesm1-le", "cesm2-le")
+BUILT_IN = (*PUBLIC, "e3sm", "merra2")
+_USUAL_COLUMNS = (*FACETS, *MODEL, *EXPERIMENT, *MEMBER, "institution_id", "frequency", "variable", "grid")
 Descriptor = dict[str, Any]
 
 # intake-esm's `search` forgets a catalog's storage options but keeps its table's attrs. Those may be written to a file,
@@ -42,7 +38,8 @@ def open_catalog(catalog: Location | esm_datastore, storage_options: Options = N
     """An intake-esm datastore.
 
     Args:
-        catalog: "cmip6", "e3sm", "merra2", or the path or URL of a JSON descriptor or of a CSV table.
+        catalog: "cmip6", "cesm1-le", "cesm2-le", "e3sm", "merra2", or the path or URL of a JSON descriptor or of a CSV
+            table.
         storage_options: fsspec options for the catalog and for its stores. `load` finds them again, after a search too.
     """
     from intake_esm import esm_datastore
@@ -88,41 +85,52 @@ def write_catalog(
 
 def writable(url: Location, storage_options: Options = None) -> str:
     """The file behind a catalog's name or path. It must be absent, or a catalog that `enter` wrote."""
-    if url == "cmip6":
-        raise InputError("The name cmip6 is the public catalog. Give a path for your own, such as my-cmip6.json.")
+    if url in PUBLIC:
+        raise InputError(f"The name {url} is the public catalog. Give a path for your own, such as my-{url}.json.")
     url = absolute(own_folder() / f"{url}.json" if url in BUILT_IN else url)
     if not url.endswith(".json"):
         raise InputError(f"A catalog is written to a .json file, or to e3sm or merra2, not to {redact(url)}.")
-    existing = read_bytes(url, storage_options)
-    if existing is not None and b'"written_by": "pangeo-fi"' not in existing:
-        raise InputError(f"{redact(url)} exists and was not written by pangeo-fi. Choose another name.")
+    _require_ours(read_bytes(url, storage_options), url)
     return url
 
 
+def _require_ours(contents: bytes | None, url: str) -> None:
+    if contents is not None and b'"written_by": "pangeo-fi"' not in contents:
+        raise InputError(f"{redact(url)} exists and was not written by pangeo-fi. Choose another name.")
+
+
 def enter(rows: list[dict[str, Any]], url: str, storage_options: Options = None, append: bool = True) -> None:
-    """Put rows in the catalog at `url`, which `writable` has passed. On a disk, several processes may at once."""
-    if protocol(url) != "file":
-        return _enter(rows, url, storage_options, append)
-    path = Path(url)
-    retrying(lambda: path.parent.mkdir(parents=True, exist_ok=True), url)
-    with locket.lock_file(path.with_name(f".{path.name}.lock")):
-        return _enter(rows, url, storage_options, append)
+    """Put rows in the catalog at `url`, which `writable` has passed. Several processes may do so at once."""
+    new_rows = [row | {"zstore": _as_url(row["zstore"])} for row in rows]
+    replaced = {row["zstore"] for row in new_rows}
+
+    def with_new_rows(existing: bytes | None) -> bytes:
+        _require_ours(existing, url)
+        old_rows = _parse_json(existing, url)["catalog_dict"] if existing and append else []
+        kept = [row for row in old_rows if row["zstore"] not in replaced]
+        return _as_json(kept + new_rows, name=url.rpartition("/")[2].removesuffix(".json"))
+
+    update_file(url, with_new_rows, storage_options)
 
 
-def _enter(rows: list[dict[str, Any]], url: str, storage_options: Options, append: bool) -> None:
-    # intake-esm passes storage options to zarr, which accepts them for a URL but not for a bare path.
-    rows = [row | {"zstore": "file://" * (protocol(row["zstore"]) == "file") + absolute(row["zstore"])} for row in rows]
-    if append and (existing := read_bytes(url, storage_options)):
-        replaced = {row["zstore"] for row in rows}
-        rows = [row for row in _json(existing, url)["catalog_dict"] if row["zstore"] not in replaced] + rows
-    columns = list(dict.fromkeys([*FACETS, *(column for row in rows for column in row)]))
-    rows = sorted(({c: str(row.get(c, "")) for c in columns} for row in rows), key=lambda row: [*row.values()])
-    descriptor = _template(url.rpartition("/")[2].removesuffix(".json"), columns)
-    text = json.dumps({**descriptor, "written_by": "pangeo-fi", "catalog_dict": rows}, indent=1)
-    write_bytes(url, text.encode(), storage_options)
+def _as_url(store: Location) -> str:
+    """intake-esm passes storage options to zarr, which accepts them for a URL but not for a bare path."""
+    return f"file://{absolute(store)}" if protocol(store) == "file" else absolute(store)
+
+
+def _as_json(rows: list[dict[str, Any]], name: str) -> bytes:
+    """A whole catalog, with the same columns in every row, and the rows in order."""
+    columns = dict.fromkeys(FACETS)
+    for row in rows:
+        columns |= dict.fromkeys(row)
+    as_text = [{column: str(row.get(column, "")) for column in columns} for row in rows]
+    as_text.sort(key=lambda row: list(row.values()))
+    catalog = _template(name, columns) | {"written_by": "pangeo-fi", "catalog_dict": as_text}
+    return json.dumps(catalog, indent=1).encode()
 
 
 def _template(name: str, columns: Iterable[str]) -> Descriptor:
+    """The descriptor of a table with CMIP6's names for its columns."""
     attributes = [{"column_name": column} for column in columns if column != "zstore"]
     descriptor = json.loads((SHIPPED / "e3sm.json").read_bytes())
     del descriptor["catalog_dict"], descriptor["description"]
@@ -130,55 +138,88 @@ def _template(name: str, columns: Iterable[str]) -> Descriptor:
 
 
 def _built_in(name: Any, storage_options: Options) -> tuple[Descriptor, pd.DataFrame]:
+    """The user's own catalog of this name, else the one that is shipped. "e3sm" gains E3SM's rows in CMIP6."""
     own = own_folder() / f"{name}.json"
     descriptor, rows = _read(own if own.exists() else SHIPPED / f"{name}.json", storage_options)
     if name == "merra2" and rows.empty:
         raise InputError(f"There is no catalog at {own} yet. {descriptor.get('description', '')}")
-    if name == "e3sm":
-        try:
-            _, public = _built_in("cmip6", storage_options)
-        except StoreError as error:
-            if rows.empty:
-                raise
-            warnings.warn(f"Only your own E3SM runs are listed. {error}", stacklevel=3)
-        else:
-            public = public[public["source_id"].str.startswith("E3SM")]
-            rows = pd.concat([public, rows], ignore_index=True).fillna("")
-    return descriptor, rows
+    if name != "e3sm":
+        return descriptor, rows
+    try:
+        _, cmip6 = _built_in("cmip6", storage_options)
+    except StoreError as error:
+        if rows.empty:
+            raise
+        warnings.warn(f"Only your own E3SM runs are listed. {error}", stacklevel=3)
+        return descriptor, rows
+    public = cmip6[cmip6["source_id"].str.startswith("E3SM")]
+    return descriptor, pd.concat([public, rows], ignore_index=True).fillna("")
 
 
-def _read(url: Location, storage_options: Options) -> tuple[Descriptor, pd.DataFrame]:
+def _read(given: Location, storage_options: Options) -> tuple[Descriptor, pd.DataFrame]:
+    """The descriptor, without its table, and the clean table."""
+    url = absolute(given)
+    where = redact(url, storage_options)
+    folder = url.rpartition("/")[0]
+    if is_table(url):
+        rows = read_table(url, "zstore", _USUAL_COLUMNS, storage_options)
+        descriptor = _template(where.rpartition("/")[2], rows.columns)
+        return descriptor, clean(rows, descriptor, folder, where)
+
+    contents = read_bytes(url, storage_options)
+    if contents is None:
+        if re.fullmatch(r"[\w-]+", os.fspath(given)):
+            raise unknown("built-in catalog", os.fspath(given), BUILT_IN)
+        raise StoreError(f"There is no catalog at {where}.", where)
+    descriptor = _parse_json(contents, url)
+    is_icechunk = _move_icechunk_to_a_column(descriptor)
+    model = _validated(descriptor, where)
+    asset = model.assets.column_name
+    if model.catalog_file:
+        table = locate(model.catalog_file, folder)
+        folder = table.rpartition("/")[0]
+        rows = read_table(table, asset, [*_USUAL_COLUMNS, *_columns_named_in(model)], storage_options)
+    elif model.catalog_dict:
+        rows = pd.DataFrame(model.catalog_dict, dtype=object)
+    else:
+        rows = pd.DataFrame(columns=[*(attribute.column_name for attribute in model.attributes), asset], dtype=object)
+    if is_icechunk:
+        rows[model.assets.format_column_name] = "icechunk"
+    descriptor = {key: value for key, value in descriptor.items() if key not in ("catalog_file", "catalog_dict")}
+    return descriptor, clean(rows, descriptor, folder, where)
+
+
+def _move_icechunk_to_a_column(descriptor: Any) -> bool:
+    """Whether `assets.format` was "icechunk". intake-esm refuses that there, but not in a column of formats."""
+    match descriptor:
+        case {"assets": {"format": "icechunk"} as assets}:
+            del assets["format"]
+            assets["format_column_name"] = "format"
+            return True
+    return False
+
+
+def _validated(descriptor: Any, where: str) -> ESMCatalogModel:
     from intake_esm.cat import ESMCatalogModel
 
-    text, url = os.fspath(url), absolute(url)
-    where = redact(url, storage_options)
-    if catalog_rows.is_table(url):
-        rows = catalog_rows.read(url, "zstore", storage_options)
-        descriptor, folder = _template(where.rpartition("/")[2], rows.columns), url.rpartition("/")[0]
-    else:
-        if (contents := read_bytes(url, storage_options)) is None:
-            if protocol(url) == "file" and not {"/", "."} & {*text}:
-                raise unknown("built-in catalog", text, BUILT_IN)
-            raise StoreError(f"There is no catalog at {where}.", where)
-        descriptor, folder = _json(contents, url), url.rpartition("/")[0]
-        try:
-            model = ESMCatalogModel.model_validate(descriptor)
-        except pydantic.ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
-            raise InputError(f"{where} is not an Intake-ESM descriptor ({problems}).") from None
-        if model.catalog_file:
-            table = catalog_rows.locate(model.catalog_file, folder)
-            rows, folder = catalog_rows.read(table, model.assets.column_name, storage_options), table.rpartition("/")[0]
-        else:
-            columns = [*(attribute.column_name for attribute in model.attributes), model.assets.column_name]
-            rows = pd.DataFrame(
-                model.catalog_dict or None, columns=None if model.catalog_dict else columns, dtype=object
-            )
-    descriptor = {key: value for key, value in descriptor.items() if key not in ("catalog_file", "catalog_dict")}
-    return descriptor, catalog_rows.clean(rows, descriptor, folder, where)
+    try:
+        return ESMCatalogModel.model_validate(descriptor)
+    except pydantic.ValidationError as error:
+        problems = [f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:3]]
+        raise InputError(f"{where} is not an Intake-ESM descriptor ({'; '.join(problems)}).") from None
 
 
-def _json(contents: bytes, url: str) -> Any:
+def _columns_named_in(model: ESMCatalogModel) -> list[str]:
+    named = [attribute.column_name for attribute in model.attributes]
+    if model.assets.format_column_name:
+        named.append(model.assets.format_column_name)
+    if control := model.aggregation_control:
+        named += [*control.groupby_attrs, *(how.attribute_name for how in control.aggregations)]
+        named.append(control.variable_column_name)
+    return named
+
+
+def _parse_json(contents: bytes, url: str) -> Any:
     try:
         return json.loads(contents)
     except ValueError as error:

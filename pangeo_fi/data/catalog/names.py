@@ -40,22 +40,28 @@ class Name(Settings):
     """Its long name."""
 
     def fields(
-        self, raw: xr.Dataset, name: str, source: str, fingerprint: str, level: Any, *others: Any
+        self, raw: xr.Dataset, name: str, source: str, fingerprint: str, level: Any, *others: Any, **keywords: Any
     ) -> list[xr.DataArray]:
-        """The quantity, tidy and called `name`, from a file or store that holds it. `others` go to `tidy_fields`."""
+        """The quantity, tidy and called `name`, from a file or store that holds it. The rest goes to `tidy_fields`."""
         if (self.variable, self.scale) != (name, 1):  # a study computes again when a name changes its meaning
             fingerprint = f"{fingerprint} {self.scale:g} {self.variable}"
-        fields = tidy_fields(raw, source, fingerprint, [self.variable], self.level or level, *others)
+        fields = tidy_fields(raw, source, fingerprint, [self.variable], self.level or level, *others, **keywords)
         if self.level and "level" not in fields[0].attrs:
             raise InputError(f"{name} is {self.variable!r} at level {self.level}, but in {source} that has no levels.")
-        given = {key: value for key, value in (("long_name", self.meaning), ("units", self.units)) if value}
-        for index, field in enumerate(fields):
-            attrs = field.attrs | given
-            if self.scale != 1:
-                field, attrs = field * self.scale, {k: v for k, v in attrs.items() if k not in _OF_THE_UNSCALED}
-            fields[index] = field.rename(str(field.name).replace(self.variable, name, 1))
-            fields[index].attrs = attrs
-        return fields
+        return [self._converted(field, name) for field in fields]
+
+    def _converted(self, field: xr.DataArray, name: str) -> xr.DataArray:
+        attrs = dict(field.attrs)
+        if self.meaning:
+            attrs["long_name"] = self.meaning
+        if self.units:
+            attrs["units"] = self.units
+        converted = field.rename(str(field.name).replace(self.variable, name, 1))  # T050 keeps its level
+        if self.scale != 1:
+            converted = converted * self.scale
+            attrs = {key: value for key, value in attrs.items() if key not in _OF_THE_UNSCALED}
+        converted.attrs = attrs
+        return converted
 
 
 def resolve(variables: str | Iterable[str], names: Mapping[str, Any] | None = None) -> dict[str, list[Name]]:
@@ -77,8 +83,10 @@ def known_names() -> dict[str, list[Name]]:
 
 
 def _read(path: Path) -> dict[str, list[Name]]:
+    if not path.exists():
+        return {}
     try:
-        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path)) if path.exists() else {}
+        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
 
@@ -88,7 +96,8 @@ def _parse(names: Mapping[str, Any], where: str) -> dict[str, list[Name]]:
     for name, entries in names.items():
         entries = entries if isinstance(entries, list | tuple) else [entries]
         try:
-            parsed[name] = [Name(variable=e) if isinstance(e, str) else Name.model_validate(e) for e in entries]
+            as_tables = [{"variable": entry} if isinstance(entry, str) else entry for entry in entries]
+            parsed[name] = [Name.model_validate(table) for table in as_tables]
         except pydantic.ValidationError as error:
             problem = error.errors()[0]
             raise InputError(f"{name} in {where}: {' '.join([*map(str, problem['loc']), problem['msg']])}") from None

@@ -4,13 +4,19 @@ import ast
 import csv
 import io
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import fsspec
 import pandas as pd
 
-from pangeo_fi.data.storage.locations import Options, absolute, read_bytes, redact
+from pangeo_fi.data.storage.locations import Options, absolute, read_bytes
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.errors import InputError, StoreError, unknown
+
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 50
+"""How far down a table its headings may stand."""
 
 
 def is_table(url: str) -> bool:
@@ -22,63 +28,95 @@ def locate(path: str, folder: str) -> str:
     return absolute(path.replace("\\", "/"), folder)
 
 
-def read(url: str, asset: str, storage_options: Options) -> pd.DataFrame:
-    """A CSV or Parquet table that has the column `asset`."""
-    import pyarrow.csv
-
+def read_table(url: str, asset: str, expected: Iterable[str], storage_options: Options) -> pd.DataFrame:
+    """A CSV or Parquet table that has the column `asset`. Headings get the spelling of those that are `expected`."""
     where = redact(url, storage_options)
-    if (contents := read_bytes(url, storage_options)) is None:
+    contents = read_bytes(url, storage_options)
+    if contents is None:
         raise StoreError(f"The catalog's table {where} does not exist.", where)
     try:
         if url.endswith(".parquet"):
             return pd.read_parquet(io.BytesIO(contents))
-        contents = fsspec.compression.compr[fsspec.utils.infer_compression(url)](io.BytesIO(contents), mode="rb").read()
-        header = contents[:65536].splitlines()[0].decode("utf-8-sig")
-        separator = max(",;\t", key=header.count)  # spreadsheets in much of Europe write semicolons
-        columns = [column.strip() for column in next(csv.reader([header], delimiter=separator))]
-        if asset not in columns:
-            raise InputError(f"The first line of {where} must name the columns. {unknown('column', asset, columns)}")
-        if twice := {column for column in columns if column and columns.count(column) > 1}:
-            raise InputError(f"{where} has more than one column called {twice.pop()!r}.")
-        named = list(filter(None, columns))
-        return pyarrow.csv.read_csv(
-            pyarrow.BufferReader(contents),
-            pyarrow.csv.ReadOptions(column_names=columns, skip_rows=1),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, invalid_row_handler=lambda r: "error" if r.text.strip() else "skip"
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(named, pyarrow.string()),
-                include_columns=named,
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        ).to_pandas()
+        decompress = fsspec.compression.compr[fsspec.utils.infer_compression(url)]
+        return _read_csv(decompress(io.BytesIO(contents), mode="rb").read(), asset, expected, where)
     except InputError:
         raise
-    except (ValueError, OSError, EOFError, IndexError, csv.Error) as error:
+    except (ValueError, OSError, EOFError, csv.Error) as error:
         raise InputError(f"Cannot read the table {where}: {redact(error)[:300]}. Save it as CSV in UTF-8.") from None
+
+
+def _read_csv(contents: bytes, asset: str, expected: Iterable[str], where: str) -> pd.DataFrame:
+    start, separator, headings = _find_headings(contents, asset, where)
+    spellings = {_plain(name): name for name in [*expected, asset]}
+    headings = [spellings.get(_plain(heading), heading) for heading in headings]
+    named = [heading for heading in headings if heading]
+    for heading in named:
+        if named.count(heading) > 1:
+            raise InputError(f"{where} has more than one column called {heading!r}.")
+    table = pd.read_csv(
+        io.BytesIO(contents[start:]),
+        sep=separator,
+        dtype=str,
+        keep_default_na=False,  # a member may be called NA
+        na_values=[""],
+        engine="pyarrow",
+        on_bad_lines=lambda line: "error" if line.text.strip(_SEPARATORS + " ") else "skip",
+    )
+    return table.set_axis(headings, axis="columns")[named]
+
+
+def _find_headings(contents: bytes, asset: str, where: str) -> tuple[int, str, list[str]]:
+    """Where the line of headings starts, its separator and its cells. It is the first that names the column `asset`."""
+    start = 0
+    seen = []
+    for line in contents[: 2**16].splitlines(keepends=True)[:_TITLE_LINES]:
+        text = line.decode("utf-8-sig")
+        separator = max(_SEPARATORS, key=text.count)  # spreadsheets in much of Europe write semicolons
+        cells = [cell.strip() for cell in next(csv.reader([text], delimiter=separator), [])]
+        if _plain(asset) in map(_plain, cells) and sum(map(bool, cells)) > 1:
+            return start, separator, cells
+        start += len(line)
+        seen.append(cells)
+    fullest = max(seen, key=len, default=[])
+    raise InputError(f"Cannot read the table {where}: no line names its columns. {unknown('column', asset, fullest)}")
+
+
+def _plain(heading: str) -> str:
+    """A heading without the differences of case and spacing that typing brings."""
+    return re.sub(r"[\s_-]+", "_", heading.casefold())
 
 
 def one_variable_each(rows: pd.DataFrame, column: str) -> pd.DataFrame:
     """Give each variable of a file that lists several its own row."""
     first = rows[column].iloc[0] if len(rows) else ""
     if isinstance(first, str) and first.startswith(("[", "(")):
-        return rows.assign(**{column: rows[column].map(ast.literal_eval)}).explode(column, ignore_index=True)
-    return rows.explode(column, ignore_index=True) if pd.api.types.is_list_like(first) else rows
+        rows = rows.assign(**{column: rows[column].map(ast.literal_eval, na_action="ignore")})
+    elif not pd.api.types.is_list_like(first):
+        return rows
+    return rows.explode(column, ignore_index=True)
 
 
 def clean(rows: pd.DataFrame, descriptor: dict[str, Any], folder: str, where: str) -> pd.DataFrame:
+    """The rows as stripped text, without blank ones, and with locations that start from `folder` made absolute."""
     asset = descriptor["assets"]["column_name"]
     variable = (descriptor.get("aggregation_control") or {}).get("variable_column_name")
-    if absent := [column for column in (asset, variable) if column and column not in rows]:
-        raise InputError(f"The descriptor of {where} does not fit its table. {unknown('column', absent[0], rows)}")
-    rows = one_variable_each(rows, variable) if variable else rows
-    rows = rows.astype("string").apply(lambda column: column.str.strip()) if len(rows) else rows.astype("string")
-    if (blank := rows[asset].fillna("") == "").any():
-        if (partial := blank & (rows.fillna("") != "").any(axis=1)).any():
-            raise InputError(f"Row {partial.argmax() + 1} of {where} has no {asset}. Fill it in, or delete the row.")
-        rows = rows[~blank].reset_index(drop=True)
-    if (relative := ~rows[asset].str.contains("://", regex=False) & ~rows[asset].str.startswith("/")).any():
-        rows.loc[relative, asset] = [locate(path, folder) for path in rows.loc[relative, asset]]
+    for column in filter(None, (asset, variable)):
+        if column not in rows:
+            raise InputError(f"The descriptor of {where} does not fit its table. {unknown('column', column, rows)}")
+    if variable:
+        rows = one_variable_each(rows, variable)
+    rows = rows.astype("string")
+    for column in rows:
+        rows[column] = rows[column].str.strip()
+
+    has_no_store = rows[asset].fillna("") == ""
+    if has_no_store.any():
+        unfinished = has_no_store & (rows.fillna("") != "").any(axis="columns")
+        if unfinished.any():
+            raise InputError(f"Row {unfinished.argmax() + 1} of {where} has no {asset}. Fill it in, or delete the row.")
+        rows = rows[~has_no_store].reset_index(drop=True)
+
+    is_relative = ~rows[asset].str.contains("://", regex=False) & ~rows[asset].str.startswith("/")
+    if is_relative.any():
+        rows.loc[is_relative, asset] = [locate(path, folder) for path in rows.loc[is_relative, asset]]
     return rows

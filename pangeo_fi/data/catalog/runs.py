@@ -1,163 +1,249 @@
 """Opening the stores of a selection, many at once, and joining them into runs."""
 
 import dataclasses
+import functools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import pandas as pd
 import xarray as xr
 
 from pangeo_fi.cluster.progress import track
-from pangeo_fi.cluster.tasks import stream
+from pangeo_fi.data.catalog import borrowing
 from pangeo_fi.data.catalog.names import Name
 from pangeo_fi.data.catalog.query import Columns
-from pangeo_fi.data.catalog.select import Selection
+from pangeo_fi.data.catalog.select import Selection, with_members
+from pangeo_fi.data.catalog.stores import CatalogStores, ExcludedError, Row
 from pangeo_fi.data.cf import times
+from pangeo_fi.data.cf.labels import MEMBER
+from pangeo_fi.data.cf.packing import Missing
 from pangeo_fi.data.files.combine import join
 from pangeo_fi.data.files.splice import Repeated
 from pangeo_fi.data.files.tidy import Levels, with_area
-from pangeo_fi.data.storage.locations import AT_ONCE, Options, absolute, fingerprint, protocol, redact
-from pangeo_fi.data.storage.netcdf import RAW, open_file
-from pangeo_fi.data.storage.stores import open_store
+from pangeo_fi.data.storage.locations import AT_ONCE, Options, protocol
 from pangeo_fi.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from intake_esm import esm_datastore
 
-Row = dict[Any, Any]
-
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class ReadSettings:
     """How stores are read. The fields are as in `load`."""
-
-    SETTINGS: ClassVar = ("level", "period", "repeated", "skip_bad", "exclude")
 
     wanted: Mapping[str, list[Name]]
     storage_options: Options = dataclasses.field(repr=False)
     level: Levels = None
     period: Sequence[Any] | None = None
     repeated: Repeated = "error"
+    missing: Missing = None
     skip_bad: bool = False
     exclude: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         times.within([2000], self.period)  # a mistake in the period is not a bad store to skip
-        for name in self.level if isinstance(self.level, Mapping) else []:
-            if name not in self.wanted:
-                raise unknown("variable for `level`", name, self.wanted)
+        if isinstance(self.level, Mapping):
+            for name in self.level:
+                if name not in self.wanted:
+                    raise unknown("variable for `level`", name, self.wanted)
 
 
 @dataclasses.dataclass(eq=False)
-class Run:
+class CatalogRun:
     """One member of one model in one experiment, or the `reason` that it is left out."""
 
-    labels: dict[str, str]
+    labels: dict[str, Any]
     ds: xr.Dataset = dataclasses.field(default_factory=xr.Dataset)
     reason: str = ""
+    member_notes: Mapping[Any, Any] = dataclasses.field(default_factory=dict)
 
     def __str__(self) -> str:
-        return " ".join(filter(None, self.labels.values())) or "the run"
+        return " ".join(filter(None, map(str, self.labels.values()))) or "the run"
 
 
-class _Opened(NamedTuple):
-    """The fields that one row of the catalog stands for."""
+class _Contents(NamedTuple):
+    """The tidy fields that one row of the catalog stands for, or the `reason` that there are none."""
 
-    fields: list[xr.DataArray]
-    attrs: Mapping[Any, Any]
-    area: str
+    fields: Sequence[xr.DataArray] = ()
+    attrs: Mapping[Any, Any] = {}
+    area_name: str = ""
+    """The variable that holds the areas of their cells."""
+    member: Mapping[str, Any] = {}
+    """The dimension and the label of their member, if that was found inside the store."""
+    member_notes: Mapping[Any, Any] = {}
+    """What the store's other coordinates say of that member, such as the value of a perturbed parameter."""
+    reason: str = ""
 
 
-def open_runs(cat: esm_datastore, chosen: Selection, reading: Reading) -> list[Run]:
-    """Every run of a selection, tidy. With `skip_bad`, one that cannot be opened has a reason in place of data."""
-    c, rows = chosen.columns, chosen.rows[chosen.rows["reason"] == ""].to_dict("records")
+def open_runs(cat: esm_datastore, chosen: Selection, settings: ReadSettings) -> tuple[list[CatalogRun], Selection]:
+    """Every run of a selection, tidy, and the selection with the members that were found inside the stores.
+
+    With `skip_bad`, a run that cannot be opened has a reason in place of data.
+    """
+    columns = chosen.columns
+    stores = CatalogStores(cat, columns, settings.storage_options, settings.exclude or {})
+    rows = chosen.rows[chosen.rows["reason"] == ""].to_dict("records")
+    _fill_contents(rows, functools.partial(_read_fields, stores, settings), columns, settings, "Opening stores")
+    _add_cell_areas(rows, stores, settings)
+
+    one_member_each = _split_members(rows, columns)
+    if chosen.requirements.member_query or any(row["contents"].member for row in one_member_each):
+        chosen = with_members(chosen, pd.DataFrame(one_member_each))
+        rows = chosen.rows[chosen.rows["reason"] == ""].to_dict("records")
+
+    by_member: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        by_member.setdefault(tuple(row[column] for column in columns.run), []).append(row)
+    label_columns = dict.fromkeys([columns.model, columns.experiment, *columns.run])
+    in_use = [column for column in label_columns if any(row[column] for row in rows)]
+    runs = []
+    for member_rows in by_member.values():
+        for timeline in chosen.timelines:
+            run_rows = [row for row in member_rows if row[columns.experiment] in timeline]
+            if {row[columns.experiment] for row in run_rows} == set(timeline):
+                labels = _labels(run_rows[0] | {columns.experiment: timeline[-1]}, in_use, columns)
+                runs.append(_join_run(labels, run_rows, columns, settings))
+    return runs, chosen
+
+
+def _reason_to_skip(error: Exception, settings: ReadSettings) -> str:
+    if isinstance(error, InputError) and not settings.skip_bad:
+        raise error
+    return str(error)
+
+
+def _fill_contents(
+    rows: list[Row], read: Callable[[Row], _Contents], columns: Columns, settings: ReadSettings, title: str
+) -> None:
+    """Set each row's `contents`. In a bucket nearly all the time goes on waiting, so many stores are opened at once."""
     by_store: dict[str, list[Row]] = {}
     for row in rows:
-        by_store.setdefault(row[c.asset], []).append(row)
-    stores = _each(lambda url: _read(url, by_store[url], c, reading), by_store, reading, "Opening stores")
-    areas = _area_locations(cat, c)
+        by_store.setdefault(row[columns.asset], []).append(row)
+
+    def read_store(store_rows: list[Row]) -> None:
+        for row in store_rows:
+            try:
+                row["contents"] = read(row)
+            except (InputError, ExcludedError) as error:
+                row["contents"] = _Contents(reason=_reason_to_skip(error, settings))
+
+    if not by_store:
+        return
+    are_local = all(protocol(url) == "file" for url in by_store)
+    with ThreadPoolExecutor(1 if are_local else AT_ONCE) as pool:
+        list(track(pool.map(read_store, by_store.values()), title, len(by_store)))
+
+
+def _read_fields(stores: CatalogStores, settings: ReadSettings, row: Row) -> _Contents:
+    name = row["name"]
+    entry = settings.wanted[name][row["choice"]]
+    level = settings.level.get(name) if isinstance(settings.level, Mapping) else settings.level
+    store = stores.open(row)
+    raw, loans = borrowing.complete(stores, row, entry.variable, entry.level or level)
+    fields = entry.fields(
+        raw, name, store.location, store.fingerprint, level, settings.period, missing=settings.missing
+    )
+    fields = [borrowing.with_loans(field, loans) for field in fields]
+
+    if named := re.search(r"area:\s*(\w+)", str(raw.variables[entry.variable].attrs.get("cell_measures"))):
+        return _Contents(fields, raw.attrs, named[1])
+    is_ocean = row[stores.columns.table].startswith(("O", "SI"))
+    return _Contents(fields, raw.attrs, "areacello" if is_ocean else "areacella")
+
+
+def _add_cell_areas(rows: list[Row], stores: CatalogStores, settings: ReadSettings) -> None:
+    """Give the rows' fields the newest cell areas of their model and grid. Any experiment's will do."""
+    columns = stores.columns
+    pairs = []
+    area_rows: dict[str, Row] = {}
     for row in rows:
-        store = stores[row[c.asset]]
-        row["area"] = (
-            None if isinstance(store, str) else areas.get((row[c.model], row[c.grid], store[row["name"]].area))
-        )
-    needed = {row["area"] for row in rows} - {None}
-    measures = _each(lambda url: _open(url, reading).load(), needed, reading, "Opening cell areas")
+        area_name = row["contents"].area_name
+        if area_name and (found := stores.find(area_name, row, [columns.model, columns.grid])):
+            pairs.append((row, area_rows.setdefault(found[-1][columns.asset], found[-1])))
 
-    def run_of(labels: dict[str, str], own: list[Row]) -> Run:
-        pieces = []
-        for row in own:
-            store, area = stores[row[c.asset]], measures.get(row["area"])
-            if isinstance(store, str) or isinstance(area, str):
-                return Run(labels, reason=store if isinstance(store, str) else str(area))
-            fields, attrs, _ = store[row["name"]]
-            attrs = {**attrs, "experiment_id": row[c.experiment]}  # by which `join` knows the piece that gives way
-            pieces.append((fields if area is None else with_area(fields, area), attrs))
-        timed = [field for fields, _ in pieces for field in fields if "time" in field.dims]
-        if empty := {field.name for field in timed} - {field.name for field in timed if field.sizes["time"]}:
-            return Run(labels, reason=f"{empty.pop()} has no times in the period")
-        joined = _attempt(lambda: join(pieces, reading.repeated), reading)
-        return Run(labels, reason=joined) if isinstance(joined, str) else Run(labels, joined)
+    def read_areas(area_row: Row) -> _Contents:
+        stores.open(area_row).ds.load()
+        return _Contents()
 
-    members: dict[tuple[str, ...], list[Row]] = {}
+    _fill_contents(list(area_rows.values()), read_areas, columns, settings, "Opening cell areas")
+    for row, area_row in pairs:
+        if area_row["contents"].reason:
+            row["contents"] = area_row["contents"]
+        else:
+            fields = with_area(row["contents"].fields, stores.open(area_row).ds)
+            row["contents"] = row["contents"]._replace(fields=fields)
+
+
+def _split_members(rows: list[Row], columns: Columns) -> list[Row]:
+    """A row for each member inside the stores of rows that name none.
+
+    A store with no members beside others that have them, such as a forcing that all share, serves each of them.
+    """
+    split = [row for row in rows if row[columns.member]]
+    by_ensemble: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
-        members.setdefault(tuple(row[column] for column in c.run), []).append(row)
-    labelled = [column for column in [c.model, c.experiment, *c.run[1:]] if any(row[column] for row in rows)]
-    runs = []
-    for member in members.values():
-        for timeline in chosen.timelines:
-            own = [row for row in member if row[c.experiment] in timeline]
-            if {row[c.experiment] for row in own} == {*timeline}:
-                labels = {**own[0], c.experiment: timeline[-1]}
-                own.sort(key=lambda row: [*reading.wanted].index(row["name"]))
-                runs.append(run_of({column: labels[column] for column in labelled}, own))
-    return runs
+        if not row[columns.member]:
+            labels = tuple(row[column] for column in [*columns.run, columns.experiment])
+            by_ensemble.setdefault(labels, []).append(row)
+    for ensemble in by_ensemble.values():
+        members_of = [_members_in(row["contents"]) for row in ensemble]
+        everyone = {label: one.member for members in members_of for label, one in members.items()}
+        for row, members in zip(ensemble, members_of, strict=True):
+            if not members:
+                members = {label: row["contents"]._replace(member=member) for label, member in everyone.items()}
+            split += [row | {columns.member: label, "contents": one} for label, one in members.items()] or [row]
+    return split
 
 
-def _attempt[T](action: Callable[[], T], reading: Reading) -> T | str:
-    """The result or, where bad stores are skipped, what went wrong."""
+def _members_in(contents: _Contents) -> dict[str, _Contents]:
+    """The contents of each member along the fields' dimension of members, if they have one, by its label as text."""
+    dims = contents.fields[0].dims if contents.fields else ()
+    dim = next((name for name in MEMBER if name in dims), None)
+    if dim is None:
+        return {}
+    coords = contents.fields[0].coords
+    along_members = {name: coords[name].values for name in coords if name != dim and coords[name].dims == (dim,)}
+    members = {}
+    for position, label in enumerate(contents.fields[0][dim].values.tolist()):
+        if str(label) in members:
+            raise InputError(f"A store of {contents.fields[0].name} has two members with the {dim} {label!r}.")
+        fields = [field.isel({dim: position}, drop=True) for field in contents.fields]
+        notes = {name: values[position] for name, values in along_members.items()}
+        members[str(label)] = contents._replace(fields=fields, member={dim: label}, member_notes=notes)
+    return members
+
+
+def _labels(row: Row, in_use: list[str], columns: Columns) -> dict[str, Any]:
+    """A member from inside a store keeps the store's own name for the dimension, and a number stays a number."""
+    labels = {}
+    for column in in_use:
+        if column == columns.member and row["contents"].member:
+            labels.update(row["contents"].member)
+        else:
+            labels[column] = row[column]
+    return labels
+
+
+def _join_run(labels: dict[str, Any], rows: list[Row], columns: Columns, settings: ReadSettings) -> CatalogRun:
+    """The run whose variables and periods are in `rows`."""
+    order = list(settings.wanted)
+    pieces = []
+    for row in sorted(rows, key=lambda row: order.index(row["name"])):
+        contents = row["contents"]
+        if contents.reason:
+            return CatalogRun(labels, reason=contents.reason)
+        attrs = {**contents.attrs, "experiment_id": row[columns.experiment]}  # by which `join` knows which gives way
+        pieces.append((contents.fields, attrs))
+
+    timed = [field for fields, _ in pieces for field in fields if "time" in field.dims]
+    in_period = {field.name for field in timed if field.sizes["time"]}
+    for field in timed:
+        if field.name not in in_period:
+            return CatalogRun(labels, reason=f"{field.name} has no times in the period")
+    notes = {name: value for row in rows for name, value in row["contents"].member_notes.items()}
     try:
-        return action()
+        return CatalogRun(labels, join(pieces, settings.repeated), member_notes=notes)
     except InputError as error:
-        if not reading.skip_bad:
-            raise
-        return str(error)
-
-
-def _each[T](read: Callable[[str], T], urls: Iterable[str], reading: Reading, label: str) -> dict[str, T | str]:
-    def one(url: str) -> T | str:
-        excluded = (reading.exclude or {}).get(redact(absolute(url), reading.storage_options))
-        return excluded or _attempt(lambda: read(url), reading)
-
-    urls = list(urls)
-    remote = any(protocol(url) != "file" for url in urls)
-    results = stream(one, urls, AT_ONCE) if remote else map(one, urls)
-    return dict(zip(urls, track(results, label, len(urls)), strict=True)) if urls else {}
-
-
-def _open(url: str, reading: Reading) -> xr.Dataset:
-    if re.search(r"\.(nc\d?|cdf)$", url):
-        return open_file(url, reading.storage_options)
-    return open_store(url, reading.storage_options, create_default_indexes=False, **RAW)
-
-
-def _read(url: str, rows: list[Row], c: Columns, reading: Reading) -> dict[str, _Opened]:
-    raw = _open(url, reading)
-    where, mark = redact(absolute(url), reading.storage_options), fingerprint(url, reading.storage_options)
-    opened = {}
-    for row in rows:
-        name = row["name"]
-        entry = reading.wanted[name][row["choice"]]
-        level = reading.level.get(name) if isinstance(reading.level, Mapping) else reading.level
-        fields = entry.fields(raw, name, where, mark, level, reading.period)
-        measure = re.search(r"area:\s*(\w+)", str(raw[entry.variable].attrs.get("cell_measures")))
-        usual = "areacello" if row[c.table].startswith(("O", "SI")) else "areacella"
-        opened[name] = _Opened(fields, raw.attrs, measure[1] if measure else usual)
-    return opened
-
-
-def _area_locations(cat: esm_datastore, c: Columns) -> dict[tuple[str, ...], str]:
-    """Where the newest cell areas of each model and grid are. Any experiment's will do."""
-    rows = cat.df[cat.df[c.variable].isin(["areacella", "areacello", "areacellr"])].astype("string")
-    rows = rows.reindex(columns=[c.model, c.grid, c.variable, c.asset, c.version]).astype(object).fillna("")
-    return {tuple(key): url for *key, url, _ in rows.sort_values([c.version, c.asset]).to_numpy().tolist()}
+        return CatalogRun(labels, reason=_reason_to_skip(error, settings))

@@ -1,16 +1,16 @@
 """Choosing, from a catalog's rows alone, the stores that make complete runs, and saying why the rest are left out."""
 
+import dataclasses
 import html
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pangeo_fi.data.catalog.descriptor import open_catalog
 from pangeo_fi.data.catalog.names import resolve
-from pangeo_fi.data.catalog.query import Columns, candidates
+from pangeo_fi.data.catalog.query import FORCING, Columns, candidates, search
 from pangeo_fi.data.cf.labels import past_of
 from pangeo_fi.data.storage.locations import Location, Options
 from pangeo_fi.errors import InputError
@@ -19,7 +19,19 @@ if TYPE_CHECKING:
     from intake_esm import esm_datastore
 
 
-@dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True)
+class Requirements:
+    """What a member needs in order to be kept."""
+
+    variables: list[str]
+    experiments: list[tuple[str, ...]]
+    """It needs every variable in every experiment of one of these groups."""
+    max_members: int | None
+    member_query: Mapping[str, Any]
+    """The query's term for members, if the catalog lists none, so that only the stores can answer it."""
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
 class Selection:
     """What a query keeps and leaves out. It shows as a table with one line for each model."""
 
@@ -28,11 +40,12 @@ class Selection:
     columns: Columns
     timelines: list[tuple[str, ...]]
     """The experiments that follow each other in a run, such as ("historical", "ssp585")."""
+    requirements: Requirements
 
     @property
     def kept(self) -> pd.DataFrame:
         """The rows that `load` opens."""
-        return self.rows[self.rows["reason"] == ""].drop(columns=["reason", "choice"]).reset_index(drop=True)
+        return _kept(self.rows).drop(columns=["reason", "choice"]).reset_index(drop=True)
 
     @property
     def left_out(self) -> pd.DataFrame:
@@ -42,24 +55,29 @@ class Selection:
     @property
     def runs(self) -> pd.DataFrame:
         """One line for each member of each model: whether it is `kept`, and if not the `reason`."""
-        ranked = self.rows.assign(kept=self.rows["reason"] == "", telling=self.rows["reason"].str.match("no |over "))
-        best = ranked.sort_values(["kept", "telling"], ascending=False, kind="stable").drop_duplicates(self.columns.run)
-        return best.sort_index()[[*self.columns.run, "kept", "reason"]].reset_index(drop=True)
+        reasons = self.rows["reason"]
+        rows = self.rows.assign(kept=reasons == "", is_about_member=reasons.str.match("no |over "))
+        most_telling_first = rows.sort_values(["kept", "is_about_member"], ascending=False, kind="stable")
+        one_each = most_telling_first.drop_duplicates(self.columns.run).sort_index()
+        return one_each[[*self.columns.run, "kept", "reason"]].reset_index(drop=True)
 
     @property
     def by_model(self) -> pd.DataFrame:
         """One line for each model: how many members are kept and left out, its grids, and the commonest reasons."""
         model, runs = self.columns.model, self.runs
-        grids = self.kept.groupby(model)[self.columns.grid].agg(lambda labels: " ".join(sorted({*labels})))
+        grids = self.kept.groupby(model)[self.columns.grid].agg(lambda labels: " ".join(sorted(set(labels))))
         why = runs[~runs["kept"]].groupby(model)["reason"].agg(_commonest)
-        kept = runs.groupby(model)["kept"]
-        table = {"kept": kept.sum(), "left out": kept.size() - kept.sum(), "grid": grids, "why": why}
+        is_kept = runs.groupby(model)["kept"]
+        table = {"kept": is_kept.sum(), "left out": is_kept.size() - is_kept.sum(), "grid": grids, "why": why}
         return pd.DataFrame(table).fillna("")
 
     def _headline(self) -> str:
-        kept, runs = self.kept, self.runs
-        models = f"{kept[self.columns.model].nunique()} of {runs[self.columns.model].nunique()} models"
-        return f"Kept {models}, {runs['kept'].sum()} of {len(runs)} members, {len(kept)} of {len(self.rows)} stores."
+        kept, runs, model = self.kept, self.runs, self.columns.model
+        models = f"{kept[model].nunique()} of {runs[model].nunique()} models"
+        stores = f"{len(kept)} of {len(self.rows)} stores"
+        if not _lists_members(self.rows, self.columns):
+            return f"Kept {models}, {stores}. The catalog lists no members: `load` finds those inside the stores."
+        return f"Kept {models}, {runs['kept'].sum()} of {len(runs)} members, {stores}."
 
     def __repr__(self) -> str:
         return f"{self._headline()}\n{self.by_model.to_string(max_colwidth=70)}"
@@ -70,7 +88,10 @@ class Selection:
 
 def _commonest(reasons: pd.Series) -> str:
     counts = reasons.value_counts()
-    return "; ".join([f"{reason} ({n})" for reason, n in counts.head(2).items()] + ["…"] * (len(counts) > 2))
+    shown = [f"{reason} ({count})" for reason, count in counts.head(2).items()]
+    if len(counts) > 2:
+        shown.append("…")
+    return "; ".join(shown)
 
 
 def selection(
@@ -87,94 +108,146 @@ def selection(
     """What `load` would keep and leave out, and why. No store is opened. The arguments are those of `load`."""
     if max_members is not None and (not isinstance(max_members, int) or max_members < 1):
         raise InputError(f"max_members is a whole number from 1 up, not {max_members!r}.")
+    cat = open_catalog(cat, storage_options)
+    columns = Columns.of(cat)
     wanted = resolve(variables, names)
-    rows, c = candidates(open_catalog(cat, storage_options), wanted, query)
-    rows = rows.assign(reason="", order=rows[c.member].map({m: _member_order(m) for m in {*rows[c.member]}}))
-    rows = rows.sort_values([c.model, "order", c.experiment, "name"]).drop(columns="order").reset_index(drop=True)
-    experiments = sorted({*rows[c.experiment]})
-    timelines = _timelines(experiments, splice)
-    needs = [tuple(experiments)] if paired and c.experiment in query else timelines
+    member_query = {}
+    if columns.member in query and not _lists_members(cat.df, columns):
+        member_query[columns.member] = query.pop(columns.member)
 
-    _keep_widest(rows, c, [*c.run, "name"], "choice", "another variable stands for it")
-    _keep_complete(rows, c, needs, [*wanted])
-    _keep_widest(rows, c, [c.model, "name"], c.grid, "another grid was chosen")
-    _keep_complete(rows, c, needs, [*wanted])
-    _keep_newest(rows, c)
-    if max_members:
-        members = _live(rows).drop_duplicates([c.model, c.member])
-        extra = members[members.groupby(c.model).cumcount() >= max_members]
-        _leave_out(rows, _among(rows, extra, [c.model, c.member]), f"over the limit of {max_members}")
-    _require_one_kind(_live(rows), c)
-    return Selection(rows, c, timelines)
+    rows = _in_order(candidates(cat, columns, wanted, query).assign(reason=""), columns)
+    experiments = sorted(set(rows[columns.experiment]))
+    timelines = _timelines(experiments, splice)
+    needed = [tuple(experiments)] if paired and columns.experiment in query else timelines
+    requirements = Requirements(list(wanted), needed, max_members, member_query)
+
+    _keep_commonest(rows, columns, [*columns.run, "name"], "choice", "another variable stands for it")
+    _keep_complete(rows, columns, requirements)
+    _keep_commonest(rows, columns, [columns.model, "name"], columns.grid, "another grid was chosen")
+    _keep_complete(rows, columns, requirements)
+    _keep_newest(rows, columns)
+    _keep_first_members(rows, columns, max_members)
+    _require_one_kind(_kept(rows), columns)
+    return Selection(rows, columns, timelines, requirements)
+
+
+def with_members(chosen: Selection, rows: pd.DataFrame) -> Selection:
+    """The selection made again from `rows`, in which each member that was found inside a store has a row."""
+    columns, requirements = chosen.columns, chosen.requirements
+    rows = _in_order(search(rows, requirements.member_query), columns)
+    _keep_complete(rows, columns, requirements)
+    _keep_first_members(rows, columns, requirements.max_members)
+    never_opened = chosen.left_out[~_is_among(chosen.left_out, chosen.kept, columns.run)]
+    return dataclasses.replace(chosen, rows=pd.concat([rows, never_opened], ignore_index=True))
+
+
+def _lists_members(rows: pd.DataFrame, columns: Columns) -> bool:
+    return columns.member in rows and bool((rows[columns.member].dropna() != "").any())
 
 
 def _timelines(experiments: Sequence[str], splice: bool) -> list[tuple[str, ...]]:
     """Each scenario follows its historical run, where both were asked for. Any other experiment stands alone."""
-    pasts = {experiment: past_of(experiment) if splice else None for experiment in experiments}
-    timelines = [(past, own) if past and past in pasts else (own,) for own, past in pasts.items()]
-    spliced = {timeline[:1] for timeline in timelines if len(timeline) == 2}
-    return [timeline for timeline in timelines if timeline not in spliced]
+    pasts = {}
+    for experiment in experiments:
+        past = past_of(experiment)
+        if splice and past and past in experiments:
+            pasts[experiment] = past
+    ends = [experiment for experiment in experiments if experiment not in pasts.values()]
+    return [(pasts[end], end) if end in pasts else (end,) for end in ends]
+
+
+def _in_order(rows: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    order = {member: _member_order(member) for member in set(rows[columns.member])}
+    forcing = [FORCING] if FORCING in rows else []
+    rows = rows.assign(order=rows[columns.member].map(order))
+    rows = rows.sort_values([columns.model, *forcing, "order", columns.experiment, "name"])
+    return rows.drop(columns="order").reset_index(drop=True)
 
 
 def _member_order(member: str) -> str:
     """r2 before r10, and all of one physics and forcing before the next, so that a limit keeps like with like."""
-    return re.sub(r"\d+", lambda n: n[0].zfill(12), re.sub(r"^(r\d+)(i\d+p\d+.*)", r"\2\1", member))
+    realization_last = re.sub(r"^(r\d+)(i\d+p\d+.*)", r"\2\1", member)
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), realization_last)
 
 
-def _live(rows: pd.DataFrame) -> pd.DataFrame:
+def _kept(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["reason"] == ""]
 
 
-def _among(rows: pd.DataFrame, others: pd.DataFrame, key: list[str]) -> Any:
+def _is_among(rows: pd.DataFrame, others: pd.DataFrame, key: list[str]) -> Any:
     return pd.MultiIndex.from_frame(rows[key]).isin(pd.MultiIndex.from_frame(others[key]))
 
 
-def _leave_out(rows: pd.DataFrame, which: Any, reason: Any) -> None:
+def _leave_out(rows: pd.DataFrame, which: Any, reason: str) -> None:
+    """Give `reason` to those of these rows that have none yet."""
     rows["reason"] = rows["reason"].mask(which & (rows["reason"] == ""), reason)
 
 
-def _keep_widest(rows: pd.DataFrame, c: Columns, group: list[str], option: str, reason: str) -> None:
+def _keep_commonest(rows: pd.DataFrame, columns: Columns, group: list[str], option: str, reason: str) -> None:
     """In each group keep the one value of `option` that most runs and experiments have, and of those the first."""
-    live = _live(rows)
-    counts = live.drop_duplicates([*{*group, option, *c.run, c.experiment}]).groupby([*group, option]).size()
-    chosen = counts.sort_values(ascending=False, kind="stable").reset_index().drop_duplicates(group)
-    _leave_out(rows, ~_among(rows, chosen, [*group, option]), reason)
+    key = [*group, option]
+    one_per_run = _kept(rows).drop_duplicates(list({*key, *columns.run, columns.experiment}))
+    counts = one_per_run.groupby(key).size().sort_values(ascending=False, kind="stable")
+    winners = counts.reset_index().drop_duplicates(group)
+    _leave_out(rows, ~_is_among(rows, winners, key), reason)
 
 
-def _keep_complete(rows: pd.DataFrame, c: Columns, needs: list[tuple[str, ...]], variables: list[str]) -> None:
-    """Keep a row if its run has every variable in every experiment of some need that the row serves."""
-    live = _live(rows)
-    has: dict[tuple[str, ...], set[tuple[str, str]]] = {}
-    for *run, experiment, name in live[[*c.run, c.experiment, "name"]].to_numpy().tolist():
-        has.setdefault(tuple(run), set()).add((experiment, name))
+def _keep_complete(rows: pd.DataFrame, columns: Columns, requirements: Requirements) -> None:
+    """Keep a row if its run has every variable in every experiment of some group that the row belongs to."""
+    kept = _kept(rows)
+    holdings: dict[tuple[str, ...], set[tuple[str, str]]] = {}
+    for *run, experiment, name in kept[[*columns.run, columns.experiment, "name"]].to_numpy().tolist():
+        holdings.setdefault(tuple(run), set()).add((experiment, name))
     reasons: dict[tuple[str, ...], str] = {}
-    for key, found in has.items():
-        for need in needs:
-            lacks = {e: [name for name in variables if (e, name) not in found] for e in need}
-            parts = [
-                e if v == variables else f"{' or '.join(v)} in {e}".removesuffix(" in ") for e, v in lacks.items() if v
-            ]
-            for experiment in need:
-                if reasons.get((*key, experiment)) != "":
-                    reasons[*key, experiment] = ", ".join(f"no {part}" for part in parts)
-    rows.loc[live.index, "reason"] = [reasons[*key] for key in live[[*c.run, c.experiment]].to_numpy().tolist()]
+    for labels, held in holdings.items():
+        for experiments in requirements.experiments:
+            reason = _what_lacks(held, experiments, requirements.variables)
+            for experiment in experiments:
+                if reasons.get((*labels, experiment)) != "":
+                    reasons[*labels, experiment] = reason
+    keys = kept[[*columns.run, columns.experiment]].to_numpy().tolist()
+    rows.loc[kept.index, "reason"] = [reasons[*key] for key in keys]
 
 
-def _keep_newest(rows: pd.DataFrame, c: Columns) -> None:
-    live = _live(rows)
-    number = pd.to_numeric(live[c.version].str.lstrip("v"), errors="coerce").fillna(-1)
-    number = number.mask(live[c.version] == "latest", float("inf"))
-    newest = number.groupby([live[column] for column in {*c.run, c.experiment, "name", *c.kind}]).transform("max")
-    _leave_out(rows, rows.index.isin(live.index[number < newest]), "a newer version was chosen")
+def _what_lacks(held: set[tuple[str, str]], experiments: Sequence[str], variables: list[str]) -> str:
+    """Such as "no pr in historical, no ssp585", or "" if every pair of an experiment and a variable is `held`."""
+    lacks = []
+    for experiment in experiments:
+        absent = [name for name in variables if (experiment, name) not in held]
+        if absent == variables:
+            lacks.append(f"no {experiment}")
+        elif absent:
+            lacks.append(f"no {' or '.join(absent)} in {experiment}".removesuffix(" in "))
+    return ", ".join(lacks)
 
 
-def _require_one_kind(live: pd.DataFrame, c: Columns) -> None:
+def _keep_newest(rows: pd.DataFrame, columns: Columns) -> None:
+    kept = _kept(rows)
+    versions = pd.to_numeric(kept[columns.version].str.lstrip("v"), errors="coerce").fillna(-1)
+    versions = versions.mask(kept[columns.version] == "latest", float("inf"))
+    same_field = [kept[column] for column in {*columns.run, columns.experiment, "name", *columns.kind}]
+    is_older = versions < versions.groupby(same_field).transform("max")
+    _leave_out(rows, rows.index.isin(kept.index[is_older]), "a newer version was chosen")
+
+
+def _keep_first_members(rows: pd.DataFrame, columns: Columns, limit: int | None) -> None:
+    """Rows without a member are not counted, since their stores may hold any number."""
+    if limit is None:
+        return
+    key = [column for column in columns.run if column in (columns.model, columns.member, FORCING)]
+    kept = _kept(rows)
+    members = kept[kept[columns.member] != ""].drop_duplicates(key)
+    extra = members[members.groupby(columns.model).cumcount() >= limit]
+    _leave_out(rows, _is_among(rows, extra, key), f"over the limit of {limit}")
+
+
+def _require_one_kind(kept: pd.DataFrame, columns: Columns) -> None:
     """Rows that remain for one variable of one run must be pieces of it in time, not daily and monthly twins."""
-    for column in c.kind:
-        kinds = live.drop_duplicates([*c.run, "name", column])
-        if (twins := kinds.duplicated([*c.run, "name"], keep=False)).any():
-            name = kinds["name"][twins].iloc[0]
-            found = sorted({*kinds[column][twins & (kinds["name"] == name)]})
-            raise InputError(
-                f"{name} comes with more than one {column}: {', '.join(found)}. Add {column} to the query."
-            )
+    field = [*columns.run, "name"]
+    for column in columns.kind:
+        kinds = kept.drop_duplicates([*field, column])
+        twins = kinds[kinds.duplicated(field, keep=False)]
+        if not twins.empty:
+            name = twins["name"].iloc[0]
+            found = ", ".join(sorted(set(twins.loc[twins["name"] == name, column])))
+            raise InputError(f"{name} comes with more than one {column}: {found}. Add {column} to the query.")

@@ -3,10 +3,12 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import icechunk
 import intake
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from kerchunk.hdf import SingleHdf5ToZarr
 
 import pangeo_fi as pfi
 from pangeo_fi.cli.main import main
@@ -42,8 +44,11 @@ def test_the_real_catalog_opens_as_in_intake_esm(data):
         "\ufeff" + TABLE.replace("\n", "\r\n").replace("/", "\\"),
         TABLE.replace(",", ";") + ";;;\n\n",
         TABLE.replace(",", " , ").replace("\n", ",,\n"),
+        "My stores, by zstore and member\n\n" + TABLE + "   \n",
+        "\ufeffsep=;\r\n" + TABLE.replace(",", ";"),
+        TABLE.replace("source_id,member_id,variable_id,zstore", "SOURCE_ID,Member ID,Variable_Id,ZSTORE"),
     ],
-    ids=["clean", "windows", "semicolons", "spaces"],
+    ids=["clean", "windows", "semicolons", "spaces", "title", "sep", "capitals"],
 )
 def test_a_catalog_as_people_save_it(tmp_path, monkeypatch, table):
     path = describe(tmp_path, table.encode())
@@ -61,7 +66,8 @@ def test_a_catalog_as_people_save_it(tmp_path, monkeypatch, table):
         (TABLE.encode("cp1252"), {}, "rows.csv.*UTF-8"),
         (TABLE.encode("utf-16"), {}, "rows.csv.*UTF-8"),
         (b"", {}, "Cannot read the table"),
-        (b"My stores\n" + TABLE.encode(), {}, "first line .* must name the columns"),
+        (TABLE.replace("zstore", "zstor").encode(), {}, "no line names its columns.*Did you mean 'zstor'"),
+        (TABLE.replace("member_id", "ZSTORE").encode(), {}, "more than one column called 'zstore'"),
         (TABLE.replace("stores/b.zarr", "").encode(), {}, "Row 2 .* has no zstore"),
         (TABLE.replace("variable_id", "variable").encode(), {}, "no column 'variable_id'. Did you mean 'variable'"),
         (TABLE.encode(), {"catalog_file": "other.csv"}, "other.csv does not exist"),
@@ -77,6 +83,33 @@ def test_files_that_list_several_variables(tmp_path):
     field().assign(pr=field(1)["tas"]).to_netcdf(tmp_path / "a.nc")
     (tmp_path / "rows.csv.gz").write_bytes(gzip.compress(b"variable_id,zstore\n\"['tas', 'pr']\",a.nc\n"))
     np.testing.assert_array_equal(pfi.load(tmp_path / "rows.csv.gz", ["pr", "tas"])["pr"], field(1)["tas"])
+
+
+def write_netcdf(ds, path):
+    ds.to_netcdf(path)
+
+
+def write_references(ds, path):
+    ds.to_netcdf(path.with_suffix(".nc"))
+    path.write_text(json.dumps(SingleHdf5ToZarr(str(path.with_suffix(".nc"))).translate()))
+
+
+def write_icechunk(ds, path):
+    session = icechunk.Repository.create(icechunk.local_filesystem_storage(str(path))).writable_session("main")
+    ds.to_zarr(session.store, consolidated=False)
+    session.commit("Add the field")
+
+
+WRITERS = {"netcdf": write_netcdf, "reference": write_references, "icechunk": write_icechunk}
+
+
+@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize("in_a_column", [False, True])
+def test_the_catalogs_format_decides_how_a_store_is_opened(tmp_path, format, in_a_column):
+    WRITERS[format](field(), tmp_path / "nameless")
+    assets = {"column_name": "zstore"} | ({"format_column_name": "kind"} if in_a_column else {"format": format})
+    path = describe(tmp_path, f"variable_id,kind,zstore\ntas,{format},nameless\n".encode(), assets=assets)
+    np.testing.assert_array_equal(pfi.load(pfi.open_catalog(path).search(kind=format), "tas")["tas"], field()["tas"])
 
 
 def test_built_in_names(own_catalogs, data, tmp_path):

@@ -169,3 +169,10 @@ def test_a_field_without_levels_is_not_taken_for_t050(archive):
         pfi.load(cat, "T050")
     with pytest.raises(pfi.InputError, match="no levels in T"):
         pfi.load(cat, "T", level=50)
+
+
+def test_numbers_that_mean_missing_can_be_named(archive):
+    marked = field()
+    marked["tas"][3, 1, 1] = 270
+    loaded = pfi.load(archive({"A x r1": marked}), "tas", missing=[270])
+    np.testing.assert_array_equal(loaded["tas"][0], marked["tas"].where(marked["tas"] != 270))
