@@ -282,7 +282,7 @@ def _join(settings: Cluster) -> contextlib.AbstractContextManager[Client]:
 
 
 @contextlib.contextmanager
-def _borrow(handed: Any) -> Iterator[Client]:
+def _borrow(handed: Any) -> Iterator[Client | None]:
     """A default client for the user's own client or cluster."""
     from distributed import Client
 

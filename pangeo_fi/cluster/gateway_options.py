@@ -23,9 +23,11 @@ def choose_options(gateway: Any, settings: Cluster) -> Any:
     """The gateway's options, set as `settings` asks."""
     options = gateway.cluster_options()
     given = dict(settings.options)
-    size = {"worker_cores": settings.threads}
-    size["worker_memory"] = settings.memory and parse_bytes(settings.memory) / _GIB
-    size = {name: amount for name, amount in size.items() if amount}
+    size: dict[str, float] = {}
+    if settings.threads:
+        size["worker_cores"] = settings.threads
+    if settings.memory:
+        size["worker_memory"] = parse_bytes(settings.memory) / _GIB
     if _ALLOCATION in options:  # so that a study written for another hub runs here
         size |= {name: given.pop(name) for name in ("worker_cores", "worker_memory") if name in given.keys() - options}
 

@@ -1,6 +1,7 @@
 """Worker processes on this machine, reachable from it alone."""
 
 import contextlib
+import os
 import socket
 from collections.abc import Iterator
 
@@ -32,10 +33,9 @@ def local_client(settings: Cluster) -> Iterator[Client]:
     """A client of a new local cluster. Both are closed on the way out."""
     workers = settings.workers or max(CPU_COUNT // (settings.threads or 1), 1)
     fewest, most = workers if isinstance(workers, tuple) else (workers, workers)
-    variables = dask.config.get(_VARIABLES_KEY) | WORKER_VARIABLES
     say("Starting a cluster on this machine")
     with (
-        dask.config.set({**WORKER_CONFIG, **_LOCAL_CONFIG, _VARIABLES_KEY: variables}),
+        dask.config.set({**WORKER_CONFIG, **_LOCAL_CONFIG, _VARIABLES_KEY: _worker_variables()}),
         LocalCluster(
             n_workers=fewest,
             threads_per_worker=settings.threads or max(CPU_COUNT // most, 1),
@@ -50,6 +50,15 @@ def local_client(settings: Cluster) -> Iterator[Client]:
         with contextlib.closing(Client(cluster)) as client:
             expect_workers(client, workers)
             yield client
+
+
+def _worker_variables() -> dict[str, str]:
+    """Dask's variables for workers, with ours. One that is set in this process wins, unless dask left it there."""
+    usual = dask.config.get(_VARIABLES_KEY)
+    for name in WORKER_VARIABLES:
+        if os.environ.get(name) == str(usual.get(name)):
+            del os.environ[name]
+    return usual | WORKER_VARIABLES
 
 
 def _dashboard_port() -> int:

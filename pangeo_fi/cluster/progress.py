@@ -94,10 +94,12 @@ def _repeating(draw: Callable[[], None], seconds: float) -> Iterator[None]:
 
     clock = threading.Thread(target=repeat, name="pangeo-fi-progress", daemon=True)
     clock.start()
-    yield
-    ended.set()
-    clock.join()
-    draw()
+    try:
+        yield
+    finally:
+        ended.set()
+        clock.join()
+        draw()
 
 
 _display: _Display | None = None

@@ -11,7 +11,7 @@ from distributed import Client
 import pangeo_fi as pfi
 from pangeo_fi.cluster.connect import active_client
 from pangeo_fi.cluster.settings import WORKER_CONFIG, WORKER_VARIABLES
-from pangeo_fi.cluster.tasks import stream
+from pangeo_fi.cluster.tasks import threads
 from tests.servers import HOST, free_ports, wait_until
 
 pytestmark = pytest.mark.slow
@@ -32,8 +32,10 @@ def test_a_local_cluster_is_private_and_closed_whatever_happens(error, capsys):
     wait_until(lambda: not psutil.pid_exists(pid), "the worker to end", 20)
 
 
-def test_a_local_cluster_is_resized_replaced_when_lost_and_closed_by_a_later_connection(capsys):
+def test_a_local_cluster_is_resized_replaced_when_lost_and_closed_by_a_later_connection(capsys, request, monkeypatch):
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")  # as any earlier LocalCluster leaves it
     first = pfi.connect("local", workers=1, threads=1)
+    request.addfinalizer(first.close)
     again = pfi.connect("local", workers=1)
     assert again.client is first.client
 
@@ -51,7 +53,6 @@ def test_a_local_cluster_is_resized_replaced_when_lost_and_closed_by_a_later_con
     assert again.client.submit(settings_here).result() == WORKER_CONFIG | WORKER_VARIABLES
     again.close()
     assert active_client() is None
-    first.close()
 
 
 def test_a_script_needs_no_main_guard(tmp_path):
@@ -61,16 +62,9 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True, timeout=120) == "once\n4 None\n"
 
 
-def test_enough_work_is_sent_to_grow_an_adaptive_cluster():
-    with pfi.connect("local", workers=(1, 3), threads=1) as client:
-        started = []
-
-        def run(number):
-            started.append(number)
-            wait_until(lambda: len(started) >= 3, "three runs in flight", 10)
-            return client.submit(abs, number).result()
-
-        assert list(stream(run, range(3))) == [0, 1, 2]
+def test_work_is_cut_for_the_size_that_an_adaptive_cluster_may_reach():
+    with pfi.connect("local", workers=(1, 3), threads=1):
+        assert threads() == 3
 
 
 @pytest.mark.parametrize("form", ["address", "cluster", "file", "configuration"])
