@@ -23,7 +23,6 @@ LIBRARIES = (
     "fsspec",
     "lazy_loader",
     "numpy",
-    "obstore",
     "pydantic",
     "scipy",
     "threadpoolctl",
