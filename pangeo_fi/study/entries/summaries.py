@@ -42,9 +42,9 @@ def skill_lines(result: xr.Dataset, scored_on: str) -> list[str]:
     if unbeaten := _unbeaten(result):
         lines.append(f"{subject} does not beat {' or '.join(unbeaten)}, so its importances mean little.")
     elif "beats_persistence" in result:
-        persistence = result["rmse_persistence"].notnull().any("time")
-        if losses := int((persistence & ~result["beats_persistence"]).sum()):
-            cases = int((persistence & result["beats_persistence"].notnull()).sum())
+        is_present = result["rmse_persistence"].notnull().any("time")
+        if losses := int((is_present & ~result["beats_persistence"]).sum()):
+            cases = int(is_present.sum())
             lines.append(f"{subject} beats persistence on average, but not in {losses} of {cases} cases.")
     return lines
 
