@@ -41,9 +41,9 @@ def extremes(values: np.ndarray) -> tuple[float, float]:
     low = high = np.nan
     for start in range(0, flat.size, _CACHED_VALUES):
         part = flat[start : start + _CACHED_VALUES]
-        low = np.fmin(low, np.fmin.reduce(part))
-        high = np.fmax(high, np.fmax.reduce(part))
-    return float(low), float(high)
+        low = float(np.fmin.reduce(part, initial=low))
+        high = float(np.fmax.reduce(part, initial=high))
+    return low, high
 
 
 def masked(values: np.ndarray, is_missing: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

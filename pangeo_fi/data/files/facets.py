@@ -51,7 +51,7 @@ def _merra_facets(url: str, attrs: Mapping[str, str]) -> dict[str, str]:
 
 def _cmip_facets(url: str, from_attributes: dict[str, str]) -> dict[str, str]:
     """What CMIP's folders and file names say, over what the attributes say."""
-    from_path = {}
+    from_path: dict[str, str] = {}
     for pattern in (_CMIP_FOLDERS, _CMIP_FILE):
         if match := pattern.search(url):
             from_path |= {facet: value for facet, value in match.groupdict().items() if value}

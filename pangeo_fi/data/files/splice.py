@@ -159,11 +159,11 @@ def _require_equal(records: _Records, earlier: np.ndarray, later: np.ndarray) ->
         (is_equal,) = compute(dask.array.isclose(a, b, rtol=2e-7, atol=0, equal_nan=True).all(other_axes))
         if not is_equal.all():
             pair = pairs[is_equal.argmin()]
-            raise _repeat_differs(records, earlier[pair], later[pair])
+            raise _repeat_differs(records, int(earlier[pair]), int(later[pair]))
 
 
 def _repeat_differs(records: _Records, earlier: int, later: int) -> InputError:
-    first, second = (records.pieces[records.piece[number]] for number in (earlier, later))
+    first, second = (records.pieces[int(records.piece[number])] for number in (earlier, later))
     what = f"{first.name!r} for {times.label(records.time[earlier], times.frequency(records.time))}"
     choose = 'If one corrects the other, choose with repeated="first" or repeated="last".'
     if records.piece[earlier] == records.piece[later]:

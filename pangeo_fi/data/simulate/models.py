@@ -15,7 +15,9 @@ WAVES = 40
 """The most waves along latitude; twice as many run along longitude."""
 
 
-class Field(NamedTuple):
+class AnnualVariable(NamedTuple):
+    """How one variable of the simulated models is made. `pole` and `equator` are its means there."""
+
     long_name: str
     units: str
     pole: float
@@ -26,9 +28,9 @@ class Field(NamedTuple):
     """The standard deviation of annual means."""
 
 
-FIELDS = {
-    "tas": Field("near-surface air temperature", "K", 250, 300, 4.5, 0.45),
-    "pr": Field("precipitation", "mm day-1", 3, 6, 0.5, 0.2),
+VARIABLES = {
+    "tas": AnnualVariable("near-surface air temperature", "K", 250, 300, 4.5, 0.45),
+    "pr": AnnualVariable("precipitation", "mm day-1", 3, 6, 0.5, 0.2),
 }
 
 
@@ -55,10 +57,11 @@ def simulate_models(
         attrs={"source": "simulated by pangeo_fi.simulate_models"},
     )
     numbers = dask.array.arange(models, chunks=1)
-    for name, field in FIELDS.items():
-        make = functools.partial(_run, name, planted[name].values, planted["lat"].values, span.size, seed)
+    for name, variable in VARIABLES.items():
+        make = functools.partial(_one_model, name, planted[name].values, planted["lat"].values, span.size, seed)
         values = numbers.map_blocks(make, new_axis=(1, 2, 3), chunks=(1, span.size, *grid), dtype=np.float32)
-        ds[name] = ("source_id", "year", "lat", "lon"), values, {"long_name": field.long_name, "units": field.units}
+        attrs = {"long_name": variable.long_name, "units": variable.units}
+        ds[name] = (("source_id", "year", "lat", "lon"), values, attrs)
     return ds
 
 
@@ -66,39 +69,58 @@ def planted_patterns(grid: tuple[int, int] = (24, 48)) -> xr.Dataset:
     """The change from the first to the last year of `simulate_models`, in the average of very many models."""
     lat, lon = global_axes(*grid)
 
-    def patch(north: float, east: float, height: float, width: float) -> np.ndarray:
-        return np.exp(-np.add.outer(((lat - north) / height) ** 2, (((lon - east + 180) % 360 - 180) / width) ** 2))
+    def patch(north: float, east: float, height: float, width: float = 1e9) -> np.ndarray:
+        """A Gaussian bump at a place, with its extent in degrees. By default it goes right round the globe."""
+        northwards = (lat - north) / height
+        eastwards = ((lon - east + 180) % 360 - 180) / width
+        return np.exp(-np.add.outer(northwards**2, eastwards**2))
 
-    shapes = {  # a warm Arctic and Asia, a cool North Atlantic; a wetter equatorial Pacific, drier subtropics
-        "tas": 0.7 + 1.5 * patch(90, 0, 30, 1e9) + 0.7 * patch(45, 90, 20, 50) - patch(55, 325, 12, 25),
-        "pr": 3 * patch(0, 200, 12, 60) + patch(65, 0, 20, 1e9) - 1.5 * patch(35, 10, 12, 40) - patch(-25, 250, 12, 60),
+    arctic = patch(90, 0, 30)
+    asia = patch(45, 90, 20, 50)
+    north_atlantic = patch(55, 325, 12, 25)
+    equatorial_pacific = patch(0, 200, 12, 60)
+    subarctic = patch(65, 0, 20)
+    mediterranean = patch(35, 10, 12, 40)
+    south_pacific = patch(-25, 250, 12, 60)
+    shapes = {
+        "tas": 0.7 + 1.5 * arctic + 0.7 * asia - north_atlantic,
+        "pr": 3 * equatorial_pacific + subarctic - 1.5 * mediterranean - south_pacific,
     }
-    return xr.Dataset(
-        {name: (("lat", "lon"), field.change * shapes[name], {"units": field.units}) for name, field in FIELDS.items()},
-        {"lat": ("lat", lat, {"units": "degrees_north"}), "lon": ("lon", lon, {"units": "degrees_east"})},
-    )
+    coords = {"lat": ("lat", lat, {"units": "degrees_north"}), "lon": ("lon", lon, {"units": "degrees_east"})}
+    patterns = xr.Dataset(coords=coords)
+    for name, variable in VARIABLES.items():
+        patterns[name] = (("lat", "lon"), variable.change * shapes[name], {"units": variable.units})
+    return patterns
 
 
-def _run(name: str, pattern: np.ndarray, lat: np.ndarray, years: int, seed: int, number: np.ndarray) -> np.ndarray:
-    field, rng = FIELDS[name], generator(seed, name, int(number[0]))
-    sensitivity = np.exp(0.12 * generator(seed, "sensitivity", int(number[0])).standard_normal())
-    bias, error = _waves(rng, 2, pattern.shape)
-    mean = field.pole + (field.equator - field.pole) * np.cos(np.radians(lat))[:, None] ** 2 + 2 * field.weather * bias
-    response = sensitivity * (pattern + 0.1 * field.change * error)
+def _one_model(name: str, pattern: np.ndarray, lat: np.ndarray, years: int, seed: int, block: np.ndarray) -> np.ndarray:
+    """The (1, year, lat, lon) chunk of the model whose number is in `block`."""
+    variable = VARIABLES[name]
+    model = int(block[0])
+    rng = generator(seed, name, model)
+    sensitivity = np.exp(0.12 * generator(seed, "sensitivity", model).standard_normal())
+    bias, pattern_error = _random_fields(rng, 2, pattern.shape)
+    zonal_mean = variable.pole + (variable.equator - variable.pole) * np.cos(np.radians(lat))[:, None] ** 2
+    climatology = zonal_mean + 2 * variable.weather * bias
+    response = sensitivity * (pattern + 0.1 * variable.change * pattern_error)
+
     time = np.linspace(0, 1, years)
-    run = field.weather * _waves(rng, years, pattern.shape)
-    for annual, forcing in zip(run, 0.3 * time + 0.7 * time**4, strict=True):
-        annual += mean + forcing * response
+    forcings = 0.3 * time + 0.7 * time**4
+    run = variable.weather * _random_fields(rng, years, pattern.shape)
+    for annual_mean, forcing in zip(run, forcings, strict=True):
+        annual_mean += climatology + forcing * response
     return run[None]
 
 
-def _waves(rng: np.random.Generator, count: int, grid: tuple[int, ...]) -> np.ndarray:
-    """Random fields of variance 1, with more power in the long waves."""
-    north, east = np.arange(min(WAVES, grid[0])), np.arange(min(2 * WAVES, grid[1]))
-    north_south = np.cos(np.pi * np.outer(np.arange(grid[0]) + 0.5, north) / grid[0])
-    east_west = np.cos(
-        2 * np.pi * np.outer((east + 1) // 2, np.arange(grid[1])) / grid[1] - np.pi / 2 * (east % 2)[:, None]
-    )
-    spectrum = (3 + np.hypot(north[:, None], east / 2)) ** -1.5
+def _random_fields(rng: np.random.Generator, count: int, grid: tuple[int, ...]) -> np.ndarray:
+    """Sums of waves with variance 1, and more power in the long ones."""
+    rows, columns = grid
+    meridional = np.arange(min(WAVES, rows))
+    zonal = np.arange(min(2 * WAVES, columns))  # a sine and then a cosine of each wave number
+    north_south = np.cos(np.pi * np.outer(np.arange(rows) + 0.5, meridional) / rows)
+    phases = 2 * np.pi * np.outer((zonal + 1) // 2, np.arange(columns)) / columns
+    east_west = np.cos(phases - np.pi / 2 * (zonal % 2)[:, None])
+    spectrum = (3 + np.hypot(meridional[:, None], zonal / 2)) ** -1.5
     spectrum /= np.sqrt(np.mean(north_south**2 @ spectrum**2 @ east_west**2))
-    return (north_south @ (spectrum * rng.standard_normal((count, *spectrum.shape))) @ east_west).astype(np.float32)
+    amplitudes = spectrum * rng.standard_normal((count, *spectrum.shape))
+    return (north_south @ amplitudes @ east_west).astype(np.float32)

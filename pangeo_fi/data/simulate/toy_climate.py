@@ -66,74 +66,97 @@ def generator(*key: object) -> np.random.Generator:
 
 def plume(world: World, steps: int) -> np.ndarray:
     """Optical depth (step, lat) from an eruption of size 1: it builds for months, spreads, and decays in a year."""
-    age = np.maximum(np.arange(steps) + 1 - world.eruption, 0)[:, None] * world.step
+    steps_since = np.maximum(np.arange(steps) + 1 - world.eruption, 0)
+    age = steps_since[:, None] * world.step
+    growth = -np.expm1(-age / 50)
+    decay = np.exp(-age / 365)
     width = 22 - 12 * np.exp(-age / 200)
-    return 0.4 * -np.expm1(-age / 50) * np.exp(-age / 365) * np.exp(-0.5 * ((world.lat - world.latitude) / width) ** 2)
+    across_latitudes = np.exp(-0.5 * ((world.lat - world.latitude) / width) ** 2)
+    return 0.4 * growth * decay * across_latitudes
 
 
 def fields(world: World, name: str, member: int, size: float, steps: range) -> np.ndarray:
-    """One variable of one run over `steps`, as (step, lat, lon)."""
+    """One variable of one run over `steps`, as (step, lat, lon). `size` is that of the run's eruption."""
     variable = world.variables[name]
     profile, waves = _history(world, name, member, size, steps.stop)
-    lat, (north_south, east_west) = np.radians(world.lat), _wave_shapes(world)
-    mean = variable.pole + (variable.equator - variable.pole) * np.cos(lat) ** 2
-    out = np.empty((len(steps), world.lat.size, world.lon.size), np.float32)
-    for field, t in zip(out, steps, strict=True):
-        generator(world.seed, name, member, _branch(world, size, t), t).standard_normal(dtype=np.float32, out=field)
+    north_south, east_west = _wave_shapes(world)
+    lat = np.radians(world.lat)
+    annual_mean = variable.pole + (variable.equator - variable.pole) * np.cos(lat) ** 2
+    result = np.empty((len(steps), world.lat.size, world.lon.size), np.float32)
+    for field, step in zip(result, steps, strict=True):
+        # A member has the weather of its counterfactual until the eruption, and weather of its own after it.
+        weather_of = size if step + 1 > world.eruption else 0.0
+        generator(world.seed, name, member, weather_of, step).standard_normal(dtype=np.float32, out=field)
         field *= GRAIN * variable.weather
-        field += north_south @ waves[t] @ east_west
+        field += north_south @ waves[step] @ east_west
         if variable.relative:
-            field *= profile[t][:, None]
-        summer = -np.cos(2 * np.pi * (world.season[t] + 0.03))  # 1 at the June solstice
-        field += (mean + variable.seasons * summer * np.sin(lat) + profile[t])[:, None]
-        sun = np.maximum(np.cos(lat - np.radians(23.4) * summer), 0)
+            field *= profile[step][:, None]
+
+        summer = -np.cos(2 * np.pi * (world.season[step] + 0.03))  # 1 at the June solstice
+        seasonal_cycle = variable.seasons * summer * np.sin(lat)
+        field += (annual_mean + seasonal_cycle + profile[step])[:, None]
+        noon_sun = np.maximum(np.cos(lat - np.radians(23.4) * summer), 0)
         if variable.sunlit:
-            field *= sun[:, None]
+            field *= noon_sun[:, None]
         if variable.unseen_at_night:
-            field[sun == 0] = np.nan
-    return out
+            field[noon_sun == 0] = np.nan
+    return result
 
 
 def _history(world: World, name: str, member: int, size: float, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """A variable's forced profile (step, lat) and wave amplitudes (step, *WAVES), from the start of the run."""
     variable = world.variables[name]
+    no_waves = np.zeros((steps, *WAVES))
     if variable.cause == "eruption":
         strength = size * (1 + 0.05 * generator(world.seed, "plume", member, size).standard_normal())
-        profile, waves = strength * plume(world, steps), np.zeros((steps, *WAVES))
+        profile = strength * plume(world, steps)
+        waves = no_waves
     else:
         profile, waves = _history(world, variable.cause, member, size, steps)
-        waves *= not world.variables[variable.cause].relative
+        if world.variables[variable.cause].relative:  # its waves are shares of its profile, and not amounts
+            waves = no_waves
     if variable.delay:
-        keep = np.exp(-world.step / variable.delay)
-        profile, waves = (_decay((1 - keep) * np.concatenate([0 * x[:1], x[:-1]]), keep) for x in (profile, waves))
-    return variable.gain * profile, variable.gain * waves + _weather(world, name, member, size, steps)
+        persistence = np.exp(-world.step / variable.delay)
+        profile = _lagged_response(profile, persistence)
+        waves = _lagged_response(waves, persistence)
+    own_weather = _weather(world, name, member, size, steps)
+    return variable.gain * profile, variable.gain * waves + own_weather
 
 
 def _weather(world: World, name: str, member: int, size: float, steps: int) -> np.ndarray:
     """Red noise in each wave, with more power in the long ones."""
     variable = world.variables[name]
-    calm, forced = (generator(world.seed, name, member, at).standard_normal((steps, *WAVES)) for at in (0.0, size))
-    shocks = np.where((np.arange(steps) + 1 > world.eruption)[:, None, None], forced, calm)
-    keep = np.exp(-world.step / variable.memory)
-    shocks[1:] *= np.sqrt(1 - keep**2)
-    spectrum = 1 / (2 + np.add.outer(np.arange(WAVES[0]), (np.arange(WAVES[1]) + 1) // 2))
-    return _decay(shocks, keep) * spectrum * variable.weather / np.linalg.norm(spectrum)
+    counterfactual = generator(world.seed, name, member, 0.0).standard_normal((steps, *WAVES))
+    own = generator(world.seed, name, member, size).standard_normal((steps, *WAVES))
+    has_erupted = np.arange(steps) + 1 > world.eruption
+    shocks = np.where(has_erupted[:, None, None], own, counterfactual)
+    persistence = np.exp(-world.step / variable.memory)
+    shocks[1:] *= np.sqrt(1 - persistence**2)  # so that the variance is 1 from the first step on
+
+    meridional_number = np.arange(WAVES[0])
+    zonal_number = (np.arange(WAVES[1]) + 1) // 2
+    spectrum = 1 / (2 + np.add.outer(meridional_number, zonal_number))
+    return _with_memory(shocks, persistence) * spectrum * variable.weather / np.linalg.norm(spectrum)
 
 
-def _branch(world: World, size: float, step: int) -> float:
-    """A member has the weather of its counterfactual until the eruption, and weather of its own after it."""
-    return size if step + 1 > world.eruption else 0.0
+def _lagged_response(forcing: np.ndarray, persistence: float) -> np.ndarray:
+    """What relaxes towards `forcing`, starting one step after it."""
+    a_step_later = np.concatenate([np.zeros_like(forcing[:1]), forcing[:-1]])
+    return _with_memory((1 - persistence) * a_step_later, persistence)
 
 
-def _decay(x: np.ndarray, keep: float) -> np.ndarray:
-    for t in range(1, len(x)):
-        x[t] += keep * x[t - 1]
-    return x
+def _with_memory(shocks: np.ndarray, persistence: float) -> np.ndarray:
+    """The autoregression that `shocks` drive, made in their place."""
+    for step in range(1, len(shocks)):
+        shocks[step] += persistence * shocks[step - 1]
+    return shocks
 
 
 def _wave_shapes(world: World) -> tuple[np.ndarray, np.ndarray]:
     """Waves of mean square 1, as (lat, wave) and (wave, lon)."""
-    north_south = np.sqrt(2) * np.sin(np.outer(np.radians(world.lat + 90), np.arange(1, WAVES[0] + 1)) + 0.7)
-    angles = np.outer(np.arange(1, ZONAL_WAVES + 1), np.radians(world.lon))
-    pairs = np.sqrt(2) * np.stack([np.cos(angles), np.sin(angles)], axis=1).reshape(-1, world.lon.size)
-    return north_south, np.vstack([np.ones(world.lon.size), pairs])
+    from_south_pole = np.radians(world.lat + 90)
+    north_south = np.sqrt(2) * np.sin(np.outer(from_south_pole, np.arange(1, MERIDIONAL_WAVES + 1)) + 0.7)
+    phases = np.outer(np.arange(1, ZONAL_WAVES + 1), np.radians(world.lon))
+    cosines_and_sines = np.sqrt(2) * np.stack([np.cos(phases), np.sin(phases)], axis=1).reshape(-1, world.lon.size)
+    zonal_mean = np.ones(world.lon.size)
+    return north_south, np.vstack([zonal_mean, cosines_and_sines])
