@@ -29,6 +29,7 @@ TIME_HEADING = re.compile(r"(?i)\W*(year|yr|date|time|month)")
 _TIME = re.compile(rf"\d+(?:[.,]\d*)?|{DATE.pattern}", re.IGNORECASE)
 _YEAR_FIRST = re.compile(r"[12]\d{3}(?:(?:\d\d){0,3}|[.,]\d+)")
 _RUN_TOGETHER = re.compile(r"\d[-+\d.,;/]*[\s;][-+\d.,;/\s]*")  # several cells, under the wrong separator
+_LONE_MARKER = re.compile(r"\s*(?:-\d+|9+)\.?\d*\s*")
 _NO_CONTENT = re.compile(r"[-=_+|,;\"\s]*")
 
 
@@ -51,13 +52,28 @@ class Layout:
         time = cells[self.time_column]
         others = cells[self.time_column + 1 :] + cells[: self.time_column]
         if not _TIME.fullmatch(time):
-            is_mistyped_time = re.fullmatch(r"\w?\d\d\S*", time) is not None
+            is_mistyped_time = re.fullmatch(r"\w?\d\d.*", time) is not None
             return is_mistyped_time and len(cells) == self.width and all(map(NUMBER.fullmatch, others))
         if len(cells) == 2 < self.width and re.fullmatch(r"\d{4} \d{4}", " ".join(cells)):
             return False  # NOAA's indices start with their first and last year
         if self.separator != SPACES or re.search(r"\d", others[0]) or BLANK.fullmatch(others[0]):
             return True
         return len(cells) == self.width and any(map(NUMBER.fullmatch, others))
+
+    def first_and_last_row(self, lines: Sequence[str]) -> tuple[int, int] | None:
+        """The positions of the lines that start and end the data."""
+        first = next((index for index, line in enumerate(lines) if self.is_row(line)), None)
+        if first is None:
+            return None
+        last = None
+        for index in reversed(range(first, len(lines))):
+            if self.separator == SPACES and _LONE_MARKER.fullmatch(lines[index]):  # only notes come after NOAA's
+                last = None
+            elif self.is_row(lines[index]):
+                last = last or index
+                if len(split(lines[index], self.separator)) >= self.width:
+                    break
+        return first, last or first
 
     def other_lines(self) -> re.Pattern[str]:
         """Finds each line, with the break before it, that does not start as a row does."""
@@ -114,6 +130,9 @@ def _layout_with(separator: str, sample: list[str]) -> Layout | None:
     if not rows_by_time_column:
         return None
     column, rows = max(rows_by_time_column.items(), key=lambda item: (len(item[1]), -item[0]))
+    if not DATE.fullmatch(rows[0][column]) and all(row[0].isdigit() for row in rows):
+        column = 0  # what looked like a year further along may be a value, such as a pressure
+        rows = [row for own in rows_by_time_column.values() for row in own if row[0].isdigit()]
     width = max(statistics.multimode(len(filled(row)) for row in rows))
     return Layout(separator, column, width, rows)
 
@@ -154,10 +173,10 @@ def _as_headings(line: str, layout: Layout) -> list[str]:
     if layout.separator != SPACES:
         # Too few headings are kept if they are clearly headings, so that the surplus cells of the rows are refused.
         fits = len(cells) >= layout.width or TIME_HEADING.match(cells[0])
-        return filled(cells) if fits and len(filled(cells)) > 1 else []
+        return cells[: max(layout.width, len(filled(cells)))] if fits and len(filled(cells)) > 1 else []
     if len(cells) == layout.width - 1 and (cells[0].lower() in MONTH_NUMBERS or line.startswith('"')):
         return ["", *cells]  # the years, or R's row names, have no heading
     for headings in (cells, re.split(r"\s{2,}|\t", line.strip())):
         if len(headings) == layout.width:
-            return headings
+            return [heading.rstrip(",") for heading in headings]
     return []

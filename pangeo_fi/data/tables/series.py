@@ -64,14 +64,8 @@ def _month_columns(table: Table, others: list[int], stamps: np.ndarray, columns:
     if len(others) < 12 or (times.months(stamps) % 12).any() or (times.days(stamps) > 1).any():
         return []
     if table.headings:
-        months = [_month_in_heading(table.headings[column]) for column in others]
-        for start in range(len(others) - 11):
-            # Some names may be in another language, so long as January comes first and none is out of place.
-            in_place = [month in (number, None) for number, month in enumerate(months[start : start + 12], 1)]
-            is_january = table.headings[others[start]].lower().startswith("jan")
-            if all(in_place) and (is_january or None not in months[start : start + 12]):
-                return others[start : start + 12]
-        return []
+        windows = (others[start : start + 12] for start in range(len(others) - 11))
+        return next(filter(None, (_in_calendar_order(table, window) for window in windows)), [])
     if columns is not None and len(columns) == len(others):
         return []
     if len(others) == 13:  # the last may be the annual mean, or the sum
@@ -81,6 +75,20 @@ def _month_columns(table: Table, others: list[int], stamps: np.ndarray, columns:
         is_annual = any(np.nanmedian(np.abs(totals / count - last)) <= tolerance for count in (1, 12))
         return others[:12] if is_annual else []
     return others if len(others) == 12 else []
+
+
+def _in_calendar_order(table: Table, twelve: list[int]) -> list[int]:
+    """Twelve columns from January to December, if their headings are the months of one year; otherwise none."""
+    months = [_month_in_heading(table.headings[column]) for column in twelve]
+    none_out_of_place = all(month in (number, None) for number, month in enumerate(months, 1))
+    if none_out_of_place and table.headings[twelve[0]].lower().startswith("jan"):  # the rest may be another language
+        return twelve
+    if set(months) != set(range(1, 13)):
+        return []
+    ordered = [twelve[months.index(month)] for month in range(1, 13)]
+    # A row from October to September holds parts of two years, and nothing says which. Alphabetical order does not.
+    spans_two_years = ordered != twelve and np.count_nonzero(np.diff(ordered) != 1) == 1
+    return [] if spans_two_years else ordered
 
 
 def _month_in_heading(heading: str) -> int | None:
@@ -170,8 +178,9 @@ def _declared_markers(table: Table) -> list[float]:
     text = "\n".join([*table.above, *table.below])
     mentioned = [float(number) for pattern in _DECLARATIONS for number in re.findall(pattern, text, re.IGNORECASE)]
     markers = [number for number in mentioned if looks_like_marker(number) or -10 < number < 0]
-    if table.below and (alone := re.fullmatch(rf"\s*({_NUMBER})[\s,;]*", table.below[0], re.IGNORECASE)):
-        markers.append(float(alone[1]))
+    footer = re.fullmatch(rf"\s*({_NUMBER})(?:[\s,;]+(.*))?", table.below[0] if table.below else "", re.IGNORECASE)
+    if footer and (not footer[2] or float(footer[1]) < 0 or looks_like_marker(float(footer[1]))):
+        markers.append(float(footer[1]))
     return markers
 
 

@@ -95,10 +95,10 @@ def split_table(text: str, source: str) -> Table:
     """Find the rows of data in a file's text. Titles, notes, comments and repeated headings are passed over."""
     lines = text.splitlines()
     layout = find_layout(lines, source)
-    first = next((index for index, line in enumerate(lines) if layout.is_row(line)), None)
-    if first is None:
+    extent = layout.first_and_last_row(lines)
+    if extent is None:
         raise InputError(f"{source} has no lines with a time and a number, such as `1991-06, 0.15`.")
-    last = next(index for index in reversed(range(len(lines))) if layout.is_row(lines[index]))
+    first, last = extent
     headings = find_headings(lines[:first], layout)
     width = len(headings) or layout.width
     if layout.separator != SPACES and not headings:

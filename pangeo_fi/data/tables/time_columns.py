@@ -3,22 +3,24 @@
 import re
 
 import numpy as np
+import xarray as xr
 
 from pangeo_fi.data.cf import dates, times
-from pangeo_fi.data.cf.time_units import YEARS
+from pangeo_fi.data.cf.time_units import YEARS, to_seconds
 from pangeo_fi.data.tables.lines import DATE
 from pangeo_fi.data.tables.table import Table
 from pangeo_fi.errors import InputError
 
 _HEADINGS = {
-    "year": rf"{YEARS.pattern}|yy|year\W.*|jahr",
+    "year": rf"{YEARS.pattern}|yy|year\s*[(\[/].*",
     "month": r"months?|mon|mo|mn|mm|mth|seas(on)?",
     "day": r"day|dd|dy",
-    "day of year": r"doy|day.of.year",
+    "day of year": r"doy|day(.of.year)?",
     "hour": r"hour|hr|hh",
-    "date": r"(decimal.)?date|(valid_|date.?)?time(stamp)?|(date|time)\W.*|yyyy.?mm(.?dd)?|year.?mon(th)?",
+    "date": r"(decimal.)?date|(valid_|date.?)?time(stamp)?|(date|time)\s*[(\[].*|yyyy.?mm(.?dd)?|year.?mon(th)?",
     "row number": r"|unnamed: ?0|index|row|no\.?|#|\.\.\.1",
 }
+_FIRST_LIKELY_YEAR = 500  # smaller numbers may count rows or steps, so only a heading makes them years
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "s")
 
 
@@ -36,12 +38,13 @@ def row_times(table: Table) -> tuple[np.ndarray, set[int]]:
         return _from_dates(table, main, clocks), not_series
 
     numbers = table.numbers(main)
-    if month is None and _counts_within(table, main + 1, numbers, 12):
+    if month is None and _counts_within(table, main + 1, numbers, lengths=range(12, 13)):
         month = main + 1
-    if month is not None and (numbers % 1 == 0).all() and numbers.max() < 10_000:
+    are_years = main in _headed(table, "year") or numbers.min() >= _FIRST_LIKELY_YEAR
+    if are_years and month is not None and (numbers % 1 == 0).all() and numbers.max() < 10_000:
         stamps, used = _from_years_and_months(table, numbers, month)
         return stamps, not_series | used
-    if days := _headed(table, "day of year"):
+    if main in _headed(table, "year") and (days := _headed(table, "day of year")):
         starts = times.month_starts(12 * numbers)
         elapsed = times.seconds(starts) + np.rint((table.numbers(days[0]) - 1) * times.DAY).astype(np.int64)
         return times.from_seconds(elapsed, times.calendar(starts)), not_series | {days[0]}
@@ -67,7 +70,7 @@ def _row_numbers(table: Table) -> list[int]:
     numbers = table.numbers(0)
     if table.headings:
         others_tell_time = _headed(table, "year") or _headed(table, "date") or _holds_dates(table, 1)
-        return [0] if others_tell_time or numbers.min() < 500 else []
+        return [0] if others_tell_time or numbers.min() < _FIRST_LIKELY_YEAR else []
     counts_rows = numbers[0] <= 1 and (np.diff(numbers) == 1).all()
     next_is_year = re.fullmatch(r"[12]\d{3}(\.0)?", table.first_cell(1)) and table.cells[1].is_monotonic_increasing
     return [0] if counts_rows and (_holds_dates(table, 1) or next_is_year) else []
@@ -100,12 +103,17 @@ def _main_column(table: Table, month: int | None) -> int:
     raise InputError(f"{table.source} has no column of times. Give it one headed `date` or `year`.")
 
 
-def _counts_within(table: Table, column: int, period: np.ndarray, most: int) -> bool:
-    """Whether a column counts from 1 to `most` while `period` repeats, as months do within years."""
+def _counts_within(table: Table, column: int, period: np.ndarray, lengths: range) -> bool:
+    """Whether a column counts from 1 to one of the `lengths` within each `period`, as months do within years.
+
+    Quarters and members count within years too, so it must reach the end, unless there is only one period.
+    """
     if column not in table.cells or table.cells[column].dtype.kind not in "iuf":
         return False
-    repeats = times.steps_between(period).size + 1 < period.size
-    return repeats and bool(np.isin(table.numbers(column), np.arange(1, most + 1)).all())
+    counts = table.numbers(column)
+    periods = times.steps_between(period).size + 1
+    reaches_end = counts.max() in lengths or (periods == 1 and not table.headings)
+    return reaches_end and periods < period.size and bool(np.isin(counts, range(1, lengths.stop)).all())
 
 
 def _from_dates(table: Table, column: int, clocks: list[int]) -> np.ndarray:
@@ -133,7 +141,7 @@ def _from_years_and_months(table: Table, years: np.ndarray, month: int) -> tuple
     used = {month}
     days = np.ones(years.size)
     day_columns = _headed(table, "day")
-    if not day_columns and _counts_within(table, month + 1, 12 * years + months, 31):
+    if not day_columns and _counts_within(table, month + 1, 12 * years + months, lengths=range(28, 32)):
         day_columns = [month + 1]
     if day_columns:
         days = table.numbers(day_columns[0])
@@ -149,19 +157,20 @@ def _from_numbers(table: Table, column: int, numbers: np.ndarray) -> np.ndarray:
     if layout := dates.digit_layout(numbers):
         return dates.from_digits(numbers, layout, table.source)
     heading = table.headings[column].lower() if table.headings else ""
-    is_headed_year = column in _headed(table, "year") and column not in _headed(table, "date")
-    shortest_step = times.steps_between(numbers).min(initial=np.inf)
-    if is_headed_year and numbers.max() < 10_000:
+    if column in _headed(table, "year") and numbers.max() < 10_000:
         return dates.from_years(numbers, table.source)
+    if re.fullmatch(r"months since \d{4}-\d\d-\d\d", heading):
+        return times.from_seconds(*to_seconds(xr.Variable("time", numbers), heading, "standard", table.source))
 
-    if "since" not in heading and numbers.min() > 60 and numbers.max() < 150_000:
+    is_count = "since" in heading  # from a date, in a calendar that the table does not give
+    are_a_month_apart = 28 <= times.steps_between(numbers).min(initial=np.inf) <= 31
+    if not is_count and numbers.min() > 60 and numbers.max() < 150_000:
         stamps = _SPREADSHEET_EPOCH + np.rint(numbers * times.DAY).astype("timedelta64[s]")
-        # Days counted from any other date would not all fall on the first of a month.
-        on_month_starts = numbers.size > 2 and (times.days(stamps) == 1).all()
-        if on_month_starts or ("date" in heading and numbers.max() >= 10_000):
+        # Days counted from another date would not all fall on the first, or all on the last, of a month.
+        fit_months = any((times.days(stamps + np.timedelta64(shift, "D")) == 1).all() for shift in (0, 1))
+        if (fit_months and numbers.size > 2) or ("date" in heading and (numbers.max() >= 10_000 or are_a_month_apart)):
             return stamps
-    are_years = "since" not in heading and numbers.min() >= 500 and numbers.max() < 10_000
-    if are_years and (numbers.max() < 3000 or shortest_step < 28):
+    if not (is_count or are_a_month_apart) and numbers.min() >= _FIRST_LIKELY_YEAR and numbers.max() < 3000:
         return dates.from_years(numbers, table.source)
     raise InputError(
         f"The times in {table.source} run from {numbers.min():.10g} to {numbers.max():.10g}, and nothing says what "

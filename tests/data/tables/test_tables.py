@@ -44,6 +44,9 @@ FORMS = {
     "year and month": "year month aod\n1991 10 -999\n1991 11 0.1\n1991 12 0.2\n1992 1 0.3\n1992 2 NA\n",
     "month and year": "Month,Year,aod\n" + rows("{t.month},{t.year},{v}"),
     "the time last": "aod,month,year\n" + rows("{v},{t.month},{t.year}"),
+    "months since": "months since 1960-01-01\taod\n382.5\t0.1\n383.5\t0.2\n384.5\t0.3\n",
+    "values that look like years": "yr,mo,p,aod\n1991,11,1013,0.1\n1991,12,,0.2\n1992,1,1002,0.3\n",
+    "notes that start with numbers": f"1991{' -9' * 10} 0.1 0.2\n1992 0.3{' -9' * 11}\n -9\n 1981 2010 climatology\n",
     "names of months": "year,month,aod\n" + rows("{t.year},{t:%b},{v}"),
     "seasons": "SEAS YR aod\nOND 1991 0.1\nNDJ 1991 0.2\nDJF 1992 0.3\n",
     "no headings": rows("{t.year} {t.month} {v}"),
@@ -54,6 +57,8 @@ FORMS = {
     "a row a year": f" 1991 1992\n1991{' -99.99' * 10} 0.1 0.2\n1992 0.3{' -99.99' * 11}\n -99.99\nAn index\n",
     "a marker like the data, declared": f"1991{' 0.25' * 10} 0.1 0.2\n1992 0.3{' 0.25' * 11}\n 0.25\n",
     "months as headings": f"Year {MONTHS}\n1991{' ***' * 10} 0.1 0.2\n1992 0.3\n",
+    "months in alphabetical order": "year,Apr,Aug,Dec,Feb,Jan,Jul,Jun,Mar,May,Nov,Oct,Sep\n"
+    "1991,,,0.2,,,,,,,0.1,,\n1992,,,,,0.3,,,,,,,\n",
     "no heading for the years": f"  {MONTHS}\n1991{' 99.99' * 10} 0.1 0.2\n1992 0.3\n",
 }
 
@@ -91,8 +96,12 @@ def test_every_form_gives_the_same_series(tmp_path, text):
         ("time,aod\n36514,0.1\n36544,0.2\n36575,0.3\n", None, "nothing says what they count"),
         ("site,year,aod\nA,1991,0.1\nA,1992,0.2\nB,1991,0.2\n", None, "1991 is twice in .* lines 2 and 4"),
         ("year a\n1991 1\n1992 2\nSTANDARDIZED\nyear a\n1991 3\n", None, "Line 4 of .* another table"),
+        ("year,quarter,aod\n1991,3,0.1\n1991,4,0.2\n1992,1,0.3\n", None, "1991 is twice in"),
+        ("year,aod\n1990,1\n1991,2\n1992 (prelim.),3\n", None, "Line 4 of"),
+        ("15 Jan 1990 1\n16 Jan 1990 2\n", ["year", "aod"], "nothing says what they count"),
         ("1991 0.1\n1992 0.2\n", None, "no headings for its 1 series"),
         (f"Year {MONTHS} J-D\n1991{TWELVE} 0.5\n", ["JD"], "Did you mean 'J-D'"),
+        (f"Year Oct Nov Dec {MONTHS[:35]}\n1991{TWELVE}\n", ["x"], "no column 'x'"),
         ("year global\n1991 0.1\n", ["globl"], "Did you mean 'global'"),
         ("year,a\n1991,\n", None, "holds no values"),
         ("Not found\n", None, "no lines with a time and a number"),
