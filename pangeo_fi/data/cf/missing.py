@@ -1,7 +1,7 @@
 """Which numbers mean "missing": those that a file declares, and markers such as −999 that it does not.
 
-An undeclared marker must pass two tests. It is written as markers are, and it lies far outside all other values. So
-−999 is missing among temperatures, and is data among heat fluxes that reach −900.
+An undeclared marker lies far outside all other values. So −999 is missing among temperatures, and is data among heat
+fluxes that reach −900. A number that is written as markers usually are need be less far out than any other.
 """
 
 import re
@@ -13,9 +13,13 @@ HUGE = 9.9e29
 """Nothing real is this large. NetCDF's own default fill is 9.97e36."""
 
 FAR = 2.0
-"""An undeclared marker differs from the nearest other value in sign, or by at least this factor."""
+"""A usual marker differs from the nearest other value in sign, or by at least this factor."""
+
+VERY_FAR = 10.0
+"""Any other marker repeats, and is also this many times the range of the other values away from them."""
 
 _INTEGER_LIMITS = (-32768, -32767, 32767, 65535, -2147483648, -2147483647, 2147483647)
+_LEAST_OTHERS = 10  # with fewer, their range says little
 _CACHED_VALUES = 2**17  # so many stay in the processor's cache from one operation to the next
 
 
@@ -25,14 +29,18 @@ def looks_like_marker(value: float) -> bool:
         return False
     if value in _INTEGER_LIMITS:
         return True
-    written = f"{abs(value):.6e}"  # the seven digits that float32 holds
-    digits = written.partition("e")[0].replace(".", "").rstrip("0")
+    digits = _significant_digits(value)
     if re.fullmatch("99+", digits):
         return value < -9 or value >= 99
     if re.fullmatch(r"(\d)\1\1+", digits):
         return value < -99
     # A positive power of ten may well be real, such as 1000 hPa or 1e10 kg of sulfur.
     return digits == "1" and (value <= -1000 or value > 9e14)
+
+
+def _significant_digits(value: float) -> str:
+    written = f"{abs(value):.6e}"  # the seven digits that float32 holds
+    return written.partition("e")[0].replace(".", "").rstrip("0")
 
 
 def extremes(values: np.ndarray) -> tuple[float, float]:
@@ -74,16 +82,53 @@ def without_undeclared(values: np.ndarray, low: float, high: float) -> tuple[np.
 
     Only an extreme can lie outside all other values, so ordinary data cost nothing more.
     """
+    markers: list[float] = []
+    while True:
+        values, found, low, high = _without_usual_markers(values, low, high)
+        unusual = [value for value in {low, high} if _is_unusual_marker(value, values)]
+        markers += found + unusual
+        if not unusual:
+            return values, sorted(markers)
+        values = without(values, unusual)
+        low, high = extremes(values)
+
+
+def _without_usual_markers(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, list[float], float, float]:
+    """The masked values, the markers, and the extremes of what is left."""
     suspects: list[float] = []
     others = values
-    while found := [value for value in {low, high} if looks_like_marker(value)]:
+    others_low, others_high = low, high
+    while found := [value for value in {others_low, others_high} if looks_like_marker(value)]:
         suspects += found
         others = without(others, found)
-        low, high = extremes(others)
-    if np.isnan(low) and len(suspects) > 1 and not _far_apart(min(suspects), max(suspects)):
-        return values, []  # such as 99.9 and 99.99 per cent, and nothing else
-    markers = sorted(value for value in suspects if _far_apart(value, low) and _far_apart(value, high))
-    return (others if len(markers) == len(suspects) else without(values, markers)), markers
+        others_low, others_high = extremes(others)
+    if np.isnan(others_low) and low < high and not _far_apart(low, high):
+        return values, [], low, high  # such as 99.9 and 99.99 per cent, and nothing else
+    markers = [value for value in suspects if _far_apart(value, others_low) and _far_apart(value, others_high)]
+    if markers == suspects:
+        return others, markers, others_low, others_high
+    values = without(values, markers)
+    return values, markers, *extremes(values)
+
+
+def _is_unusual_marker(extreme: float, values: np.ndarray) -> bool:
+    """Whether the least or greatest of `values` is a marker that `looks_like_marker` does not know."""
+    if not abs(extreme) > 100:  # zero and a hundred per cent are real, however far from the rest
+        return False
+    # A steady point source repeats and stands out too, but its strength is no round number.
+    digits = _significant_digits(extreme)
+    if extreme > 0 and len(digits) > 2 and len(set(digits)) > 1:
+        return False
+
+    flat = values.reshape(-1)
+    sample = flat[:: flat.size // 997 + 1]  # ordinary data fail on a few of their values, at no cost
+    for among in (sample, flat):
+        low, high = extremes(without(among, [extreme]))
+        gap = min(abs(extreme - low), abs(extreme - high))
+        if gap <= VERY_FAR * (high - low) or not (_far_apart(extreme, low) and _far_apart(extreme, high)):
+            return False
+    others_vary = low < high and np.count_nonzero(~np.isnan(flat) & (flat != extreme)) >= _LEAST_OTHERS
+    return others_vary and np.count_nonzero(flat == extreme) > 1
 
 
 def _far_apart(marker: float, other: float) -> bool:

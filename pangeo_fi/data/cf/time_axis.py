@@ -41,18 +41,33 @@ def time_name(variables: Mapping[Any, xr.Variable], dims: tuple[Any, ...]) -> st
 
 
 def _is_time(name: str, variable: xr.Variable) -> bool:
+    """Whether a variable along one dimension may hold its times."""
     if name != variable.dims[0]:
+        if name.lower() in ("year", "date") and _counts_years_or_dates(variable):
+            return True
         is_named = name.lower() in _AUXILIARY_NAMES or variable.attrs.get("standard_name") == "time"
         return is_named and _is_dated(variable)
-    if name.lower() in ("time", "date", "dates") or YEARS.fullmatch(name):
+    if name.lower() in ("time", "date", "dates") or YEARS.fullmatch(name) or cf_says(variable, "T"):
         return True
-    return cf_says(variable, "T") or _is_dated(variable)
+    if _is_dated(variable):
+        return True
+    units = str(variable.attrs.get("units", ""))
+    may_be_time = YEARS.fullmatch(units) or (not units and name.lower() in ("t", "month", "yyyymm", "yyyymmdd"))
+    return bool(may_be_time) and _counts_years_or_dates(variable)
+
+
+def _counts_years_or_dates(variable: xr.Variable) -> bool:
+    """Whether the values rise, and are large enough for years. Leads, ages and months of the year are smaller."""
+    if variable.dtype.kind not in "iuf" or not variable.size:
+        return False
+    numbers = read_coordinate(variable)
+    return bool(numbers[0] >= 1000 and (np.diff(numbers) > 0).all())
 
 
 def _is_dated(variable: xr.Variable) -> bool:
     """Whether the values are dates on their own evidence: decoded, counted from a date, or written out."""
-    units = str(variable.attrs.get("units", ""))
-    if " since " in units or units.lower().startswith("yyyy") or holds_dates(variable):
+    units = str(variable.attrs.get("units", "")).lower()
+    if " since " in units or "yyyy" in units or holds_dates(variable):
         return True
     if variable.dtype.kind not in "SUOT" or not variable.size:
         return False
@@ -180,6 +195,8 @@ def _require_stamps_inside(ds: xr.Dataset, time: xr.Variable, elapsed: np.ndarra
     lead = _lead(ds) if "valid_time" in ds.variables else None
     if "bounds" in time.attrs and _END_STAMPING_MODELS.search(str(ds.attrs.get("source"))):
         kind = f"CESM or E3SM output that has lost its time bounds ({time.attrs['bounds']})"
+    elif "CCM History" in str(ds.attrs.get("source")):
+        kind = "output of CAM's forerunner CCM, with no time bounds"
     elif lead is not None and _lead_seconds(lead).min() >= 28 * times.DAY:
         kind = "a forecast for a month or more ahead, with no time bounds"
     else:

@@ -18,13 +18,7 @@ YEARS = re.compile(
 )
 """A name or a unit that stands for the number of the year."""
 
-_DIGIT_UNITS = {  # with no punctuation; the last two are CDO's absolute time axes
-    "yyyymm": "yyyymm",
-    "yyyymmdd": "yyyymmdd",
-    "yyyymmddhh": "yyyymmddhh",
-    "monthasymf": "yyyymm",
-    "dayasymdf": "yyyymmdd",
-}
+_CDO_UNITS = {"month as %y%m.%f": "yyyymm", "day as %y%m%d.%f": "yyyymmdd"}
 _CALENDARS = {
     "360": "360_day",
     "365": "noleap",
@@ -69,13 +63,16 @@ def holds_years(name: str, time: xr.Variable, units: str) -> bool:
 def to_seconds(variable: xr.Variable, units: str, calendar: str, source: str) -> tuple[np.ndarray, str]:
     """Seconds since 1970 of each value, and their calendar."""
     values = read_now(variable).ravel()
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, errors="replace")
+    if values.dtype.kind in "UOT" and all(str(value).isdigit() for value in values):
+        values = values.astype(float)
     if holds_dates(variable):
         if pd.isna(values).any():
             raise _not_dates(source)
         stamps = values
     elif values.dtype.kind not in "iuf":
-        text = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
-        stamps = dates.from_text(pd.Series(text.tolist(), dtype=str), source)
+        stamps = dates.from_text(pd.Series(values.tolist(), dtype=str), source)
     else:
         numbers = values.astype(float)
         is_fill = numbers == variable.attrs.get("_FillValue", np.nan)
@@ -90,16 +87,19 @@ def to_seconds(variable: xr.Variable, units: str, calendar: str, source: str) ->
 def _digit_layout(numbers: np.ndarray, units: str) -> str | None:
     if units.strip().lower() in _NO_UNITS:
         return dates.digit_layout(numbers)
-    return _DIGIT_UNITS.get(re.sub("[^a-z]", "", units.lower()))
+    spelt = re.search(r"yyyymm(dd(hh)?)?(?![a-z])", units.lower())
+    return spelt[0] if spelt else _CDO_UNITS.get(units.lower())
 
 
 def _counted(numbers: np.ndarray, units: str, calendar: str, source: str) -> tuple[np.ndarray, str]:
     """`to_seconds` for units such as "days since 1850-01-01". cftime decodes the origin, and NumPy does the rest."""
-    unit, _, since = units.partition(" since ")
+    unit, _, since = units.replace(" Since ", " since ").partition(" since ")
     unit = unit.strip().lower()
+    # The proleptic calendar has the same months as the standard one, and a year 0 to count them from.
+    own_calendar = "proleptic_gregorian" if unit in _MONTHS_IN and calendar in times.STANDARD else calendar
     try:
         origin, one_later = cftime.num2date(
-            [0, 1], f"{_STAND_INS.get(unit, unit)} since {_whole_date(since)}", calendar
+            [0, 1], f"{_STAND_INS.get(unit, unit)} since {_whole_date(since)}", own_calendar
         )
     except (ValueError, TypeError, KeyError) as error:
         raise _undecodable(numbers, units, calendar, source, error) from None
@@ -149,10 +149,8 @@ def _undecodable(numbers: np.ndarray, units: str, calendar: str, source: str, er
     if since:
         forms = f'"{unit.strip()} since YYYY-MM-DD"'
     else:
-        forms = (
-            '"UNIT since YYYY-MM-DD" with hours, days, months or years as the unit, or as "years" for the year itself'
-        )
+        forms = '"UNIT since YYYY-MM-DD" with their unit and origin. Calendar years are "years", and 199106 is "YYYYMM"'
     return InputError(
         f"Cannot decode the times in {source}, which start at {numbers[0]:.10g}: their units are {units!r} and their "
-        f"calendar is {calendar!r} ({error}). If you know what they count from, give time_units={forms}."
+        f"calendar is {calendar!r} ({error}). If you know what they count, give time_units={forms}."
     )

@@ -100,13 +100,15 @@ def _from_rotated_pole(field: xr.Variable, on_cells: Variables, variables: Varia
     """True positions and areas for a rotated grid that gives only its own axes and its pole; otherwise nothing."""
     mapping = variables.get(field.attrs.get("grid_mapping") or field.encoding.get("grid_mapping"))
     pole = {} if mapping is None else mapping.attrs
-    axes = [
-        variable
-        for axis in grid.AXES
-        for name, variable in on_cells.items()
-        if variable.dims == (name,) and grid.is_rotated(name, variable, axis)
-    ]
-    if len(axes) != 2 or "grid_north_pole_latitude" not in pole or float(pole.get("north_pole_grid_longitude", 0)):
+    if "grid_north_pole_latitude" not in pole or float(pole.get("north_pole_grid_longitude", 0)):
+        return {}
+    axes = []
+    for axis, letter in zip(grid.AXES, "YX", strict=True):
+        for name, variable in on_cells.items():
+            is_this_axis = grid.is_rotated(name, variable, axis) or grid.cf_says(variable, letter)
+            if variable.dims == (name,) and (is_this_axis or name == letter.lower()):
+                axes.append(variable)
+    if len(axes) != 2:
         return {}
     rows, columns = (read_coordinate(axis) for axis in axes)
     pole_position = (float(pole[f"grid_north_pole_{axis}"]) for axis in grid.AXES)

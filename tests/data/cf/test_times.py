@@ -148,6 +148,8 @@ def test_a_period_includes_both_ends_whole(calendar):
         ([0, 1, 2], "month since 1990-12-16 12:00", "noleap"),
         ([-1, 0, 1], "months since 1991", "standard"),
         (np.float32([1691, 1692, 1693]) / 12, "years since 1850-01-01", "standard"),
+        (np.arange(3) + 12 * 1991 - 1, "Months Since 0000-01-01", "standard"),
+        (["199012", "199101", "199102"], "", "standard"),
         ([199012, 199101, 199102], "YYYYMM", "standard"),
         ([199012, 199101, 199102], "", "standard"),
         ([19901230, 19910130, 19910230], "yyyymmdd", "360_day"),
@@ -165,6 +167,13 @@ def test_months_written_in_other_ways(time, units, calendar):
 @pytest.mark.parametrize("name", ["year", "Years", "yr", "TIME"])
 def test_years_under_other_names(name):
     assert times.span(pfi.open_fields(xr.Dataset({"x": (name, [1.0, 2])}, {name: [1850, 1851]})).time) == "1850 to 1851"
+
+
+def test_years_and_dates_on_a_dimension_with_another_name():
+    for coords in [{"t": ("t", [1850, 1851], {"units": "yr"})}, {"year": ("t", [1850, 1851])}, {"t": [185001, 185101]}]:
+        assert times.span(pfi.open_fields(xr.Dataset({"x": ("t", [1.0, 2])}, coords)).time) == "1850 to 1851"
+    leads = xr.Dataset({"x": ("lead", [1.0, 2])}, {"lead": ("lead", [1, 2], {"units": "years"})})
+    assert pfi.open_fields(leads).x.dims == ("lead",)
 
 
 @pytest.mark.parametrize("freq", ["YS", "MS", "D", "6h"])

@@ -20,7 +20,25 @@ def opened(numbers, dtype="f4", encoding=None, missing=None, **attrs):
 
 
 @given(
-    st.sampled_from([9.969209968386869e36, 1e20, -1e30, 1e15, -9.99e8, -9999, -1000, -999, -777, -99.9, 99.99, np.inf]),
+    st.sampled_from(
+        [
+            9.969209968386869e36,
+            1e20,
+            -1e30,
+            1e15,
+            -9.99e8,
+            -9999,
+            -1000,
+            -999,
+            -777,
+            -99.9,
+            99.99,
+            np.inf,
+            -1234.5,
+            8888,
+            1e10,
+        ]
+    ),
     st.sampled_from(["f4", "f8", ">f4"]),
     st.tuples(*(st.integers(1, size) for size in (2, 6, 3, 4))),
     st.sampled_from([0.02, 0.5, 0.9]),
@@ -30,6 +48,7 @@ def test_undeclared_markers_are_missing_for_any_chunking(marker, dtype, chunks, 
     clean = rng.uniform(-2, 30, (2, 6, 3, 4)).astype(dtype)
     is_missing = rng.random(clean.shape) < share
     is_missing[:, 2] = True  # a whole map
+    is_missing[:, 4] = False
     da = field(np.where(is_missing, marker, clean).astype(dtype), runs=["member"])
     before = da.copy()
     for given_as in (da, da.chunk(dict(zip(da.dims, chunks, strict=True)))):
@@ -51,6 +70,10 @@ def test_a_real_value_that_looks_like_a_marker_is_kept_for_any_chunking(tmp_path
         ([1, 2, -999, -9999], "i2", {}, [1, 2, NAN, NAN]),
         ([0, 2500, -999], "i4", {}, [0, 2500, NAN]),
         ([250, 300, 99.99], "f8", {}, [250, 300, NAN]),
+        ([*range(10), -32766, -32766, -999], "i2", {}, [*range(10), NAN, NAN, NAN]),
+        ([*range(10), 5432.1, 5432.1], "f8", {}, [*range(10), 5432.1, 5432.1]),
+        ([*range(10), -5000], "f8", {}, [*range(10), -5000]),
+        ([*[0] * 10, 5000, 5000], "f8", {}, [*[0] * 10, 5000, 5000]),
         ([-999, -999], "f4", {}, [NAN, NAN]),
         ([-5, 1, 2], "f4", {"missing_value": -5.0}, [NAN, 1, 2]),
         ([1, -888, 11], "f4", {"valid_range": [0.0, 10.0]}, [1, NAN, NAN]),

@@ -166,6 +166,8 @@ def test_time_that_cannot_be_decoded(data):
     path = data / "cam/b003_TS_200-299.nc"
     with pytest.raises(pfi.InputError, match=r"b003_TS_200-299.nc.*'days since 0000-00-00 00:00:00'.*time_units="):
         pfi.open_fields(path)
+    with pytest.raises(pfi.InputError, match='stamps="end"'):  # or each mean would be a month late
+        pfi.open_fields(path, time_units="days since 0000-01-01")
     ds = pfi.open_fields(path, time_units="days since 0000-01-01", stamps="end")
     assert (list(ds), times.span(ds.time)) == (["TS"], "0016-09 to 0024-12")  # its `date` starts at 0016-10-01
 
@@ -209,3 +211,22 @@ def test_models_by_regions_and_years(data):
         values = file["tas"][:, list(file["experiment_id"][:]).index("historical"), :165].astype(float).filled(np.nan)
     expected = [spectrum(standardized(run, 1), np.ones(59))[:3] for run in values]
     np.testing.assert_allclose(pfi.eofs(pfi.anomalies(tas), modes=3).singular_values, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "variable", "span"),
+    [
+        ("Boulder*", "temp", "1897-01 to 2014-12"),
+        ("Boulder*", "temp_annual", "1897 to 2014"),
+        ("hgt.nc", "HGT", "1958-01 to 1977-02"),
+        ("ersst*", "sst", "2010-01 to 2020-08"),
+        ("*avgad.nc", "tp", "2005-01 to 2024-12"),
+    ],
+)
+def test_observations(data, pattern, variable, span):
+    (path,) = (data.parent / "cases/observations").glob(pattern)
+    found = pfi.open_fields(path, variables=variable)[variable]
+    assert times.span(found.time) == span
+    with netCDF4.Dataset(path) as file:
+        expected = file[variable][:].filled(np.nan)
+    np.testing.assert_array_equal(np.sort(found, axis=None), np.sort(expected, axis=None))
