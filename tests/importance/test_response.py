@@ -105,6 +105,15 @@ def test_members_share_a_fit_and_absent_ones_are_nan():
     assert result["response"].isel(eruption_size=0, member=[1, 2]).notnull().all()
 
 
+def test_an_annual_target_responds_within_the_year():
+    rng = np.random.default_rng(10)
+    forcing = rng.standard_normal(150)
+    true = worlds.remembered(forcing - forcing.mean(), 0.4)
+    series = {"X": ("time", forcing), "Y": ("time", true + 0.5 * rng.standard_normal(150))}
+    annual = xr.Dataset(series, {"time": xr.date_range("1850", periods=150, freq="YS")})
+    assert np.std(pfi.response(annual, MODEL, to="X")["response"] - true) < 0.15 * true.std()
+
+
 def test_an_input_that_never_changes_has_no_response(planted):
     result = pfi.response(planted[0].assign(X=0 * planted[0]["X"]), MODEL, to="X")
     assert (result[["response", "lower", "upper"]].to_dataarray() == 0).all()

@@ -69,7 +69,7 @@ def response(
         anomalies: Keywords of `anomalies`. A `baseline` or a `period` sets the state of the input that counts as no
             anomaly. With neither, that is its climatology outside events such as eruptions.
         within_step: The variables that respond within one time step. By default, the other inputs that the lags show
-            to follow `to`, and for annual data the target on the same condition.
+            to follow `to`, and the target if the data are annual.
         members: The dimension or coordinate of the members, if it has no usual name.
 
     Returns:
@@ -135,7 +135,7 @@ def question_of(
     if len(data.time) < needed:
         raise InputError(f"The series is too short for a response: it has {len(data.time)} times, and needs {needed}.")
 
-    at_once = {} if steps_per_year <= 1 else {model.target: False}
+    at_once = {model.target: steps_per_year <= 1}  # the atmosphere answers a forcing well within a year
     if within_step is not None:
         given = [within_step] if isinstance(within_step, str) else list(within_step)
         at_once = {name: name in given for name in (*others, model.target)}
