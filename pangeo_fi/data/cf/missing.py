@@ -128,7 +128,7 @@ def _is_unusual_marker(extreme: float, values: np.ndarray) -> bool:
         if gap <= VERY_FAR * (high - low) or not (_far_apart(extreme, low) and _far_apart(extreme, high)):
             return False
     others_vary = low < high and np.count_nonzero(~np.isnan(flat) & (flat != extreme)) >= _LEAST_OTHERS
-    return others_vary and np.count_nonzero(flat == extreme) > 1
+    return bool(others_vary and np.count_nonzero(flat == extreme) > 1)
 
 
 def _far_apart(marker: float, other: float) -> bool:

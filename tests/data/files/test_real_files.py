@@ -223,8 +223,8 @@ def test_models_by_regions_and_years(data):
         ("*avgad.nc", "tp", "2005-01 to 2024-12"),
     ],
 )
-def test_observations(data, pattern, variable, span):
-    (path,) = (data.parent / "cases/observations").glob(pattern)
+def test_observations(shared, pattern, variable, span):
+    (path,) = (shared / "cases/observations").glob(pattern)
     found = pfi.open_fields(path, variables=variable)[variable]
     assert times.span(found.time) == span
     with netCDF4.Dataset(path) as file:
