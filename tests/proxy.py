@@ -21,7 +21,8 @@ def through_proxy(bucket, delay=0.05, failing=0.05):
 
 
 def traffic(proxied):
-    """Since last asked: the `requests` (as "GET /path"), their `tokens`, how many `failed`, and the most `at_once`."""
+    """Since last asked: the `requests` (as "GET /path"), their `tokens`, the prefixes that were `listed`, how many
+    `failed`, and the most `at_once`."""
     with urllib.request.urlopen(f"{proxied.options['endpoint_url']}/-/traffic") as response:
         return json.load(response)
 
@@ -30,16 +31,22 @@ def serve(upstream, port, delay, failing):
     from aiohttp import ClientSession, TCPConnector, web
     from yarl import URL
 
-    chance, waiting, seen = random.Random(0), set(), {"requests": [], "tokens": [], "failed": 0, "at_once": 0}
+    chance, waiting, seen = (
+        random.Random(0),
+        set(),
+        {"requests": [], "listed": [], "tokens": [], "failed": 0, "at_once": 0},
+    )
 
     async def handle(request):
         if request.path == "/-/traffic":
             response = web.json_response(seen)
-            seen.update(requests=[], tokens=[], failed=0, at_once=0)
+            seen.update(requests=[], listed=[], tokens=[], failed=0, at_once=0)
             return response
         body = await request.read()
         waiting.add(id(request))
         seen["requests"].append(f"{request.method} {request.path}")
+        if "list-type" in request.query:
+            seen["listed"].append(request.query.get("prefix", ""))
         seen["tokens"].append(request.headers.get("Authorization"))
         seen["at_once"] = max(seen["at_once"], len(waiting))
         await asyncio.sleep(delay)

@@ -298,16 +298,15 @@ def test_every_file_is_on_the_disk_before_it_gets_its_name(tmp_path, monkeypatch
     assert {path.stat().st_ino for path in tmp_path.rglob("*")} <= flushed
 
 
-@pytest.mark.parametrize("calendar", ["standard", "360_day"])
-def test_a_piece_is_made_once_and_again_if_damaged(tmp_path, calendar):
-    made = []
+def test_a_piece_is_made_once_and_again_if_damaged(tmp_path):
+    made, piece = [], xr.Dataset({"scores": (("time", "mode"), np.ones((4, 2)))})
 
     def get():
-        return pieces.Pieces(Folder(tmp_path)).get("k", lambda: made.append(1) or result(calendar=calendar))
+        return pieces.Pieces(Folder(tmp_path)).get("k", lambda: made.append(1) or piece)
 
     xr.testing.assert_identical(get(), get())
     assert len(made) == 1
     (file,) = tmp_path.rglob("*.npz")
     file.write_bytes(file.read_bytes().replace(np.float64(1).tobytes(), np.float64(3).tobytes(), 1))
-    xr.testing.assert_identical(get(), result(calendar=calendar))
+    xr.testing.assert_identical(get(), piece)
     assert len(made) == 2

@@ -10,7 +10,7 @@ import xarray as xr
 import pangeo_fi as pfi
 from pangeo_fi.study.store.store import FORMAT_VERSION
 from tests.study.stored.write import contents
-from tests.study.studies import command
+from tests.study.studies import ENTRY, command, run, write
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
@@ -43,3 +43,18 @@ def test_the_report_is_drawn_from_the_store_alone(stored, study):
     assert command("plot", stored / f"{study}.zarr").exit_code == 0
     for path in pfi.open_result(stored / f"{study}.zarr").attrs["entries"]:
         assert list(stored.glob(f"{study}_report/{path.replace('/', '-')}*.png"))
+
+
+@pytest.mark.slow
+def test_a_study_adds_to_an_old_store_and_a_save_replaces_an_old_result(stored, tmp_path):
+    shutil.copytree(stored / "importance.zarr", tmp_path / "out.zarr")
+    before = pfi.open_result(tmp_path / "out.zarr", "importance/all")
+    data = 'data = { simulate = "e3sm", options = { members = 1, months = 48, grid = [4, 6] } }'
+    assert set(run(write(tmp_path, data, ENTRY))["importance"].children) == {"a", "all"}
+    xr.testing.assert_identical(pfi.open_result(tmp_path / "out.zarr", "importance/all"), before)
+    run(tmp_path / "study.toml", prune=True)
+    assert {path.name for path in (tmp_path / "out.zarr").iterdir()} == {"zarr.json", "importance", "fields"}
+
+    shutil.copytree(stored / "model.zarr", tmp_path / "model.zarr")
+    pfi.save(xr.Dataset({"a": 1}), tmp_path / "model.zarr", overwrite=True)
+    assert {path.name for path in (tmp_path / "model.zarr").iterdir()} == {"zarr.json", "a"}
