@@ -33,6 +33,7 @@ def ingest(
     pattern: str | None = None,
     names: Mapping[str, Any] | None = None,
     repeated: Repeated = "error",
+    missing: Sequence[float] | None = None,
     p0: float | None = None,
     time_units: str | None = None,
     stamps: Stamps = None,
@@ -52,7 +53,7 @@ def ingest(
         labels: Facets for all the files, such as ``{"experiment_id": "pinatubo"}``, in place of those found in them.
         pattern: A regular expression whose named groups take facets from each path, as in ``ens(?P<member_id>\\\\d+)``.
         names: As in `load`.
-        repeated: As in `open_fields`. So are `p0`, `time_units` and `stamps`.
+        repeated: As in `open_fields`. So are `missing`, `p0`, `time_units` and `stamps`.
         storage_options: fsspec options for the files, the stores and the catalog. They are not written.
     """
     to = absolute(to)
@@ -61,7 +62,7 @@ def ingest(
         wanted=resolve(variables, names) if variables else None,
         levels=None if level is None else [level] if isinstance(level, str | int | float) else list(level),
         labeller=Labeller(labels or {}, pattern),
-        settings={"p0": p0, "time_units": time_units, "stamps": stamps},
+        settings={"missing": missing, "p0": p0, "time_units": time_units, "stamps": stamps},
         repeated=repeated,
         storage_options=storage_options,
     )

@@ -149,7 +149,7 @@ def _after(before: xr.DataArray, new: xr.DataArray) -> xr.Dataset:
 
 
 def _tidy(stored: xr.Dataset, name: str, folder: Folder) -> xr.DataArray:
-    [field] = tidy_fields(stored, folder.name, variables=[name])
+    [field] = tidy_fields(stored, folder.name, variables=[name], missing=[])
     return field
 
 

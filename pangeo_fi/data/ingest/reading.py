@@ -16,7 +16,6 @@ from pangeo_fi.data.files.facets import FACETS, facets_of, variables_in
 from pangeo_fi.data.files.splice import Repeated
 from pangeo_fi.data.files.tidy import tidy_fields
 from pangeo_fi.data.grid import axes as grid
-from pangeo_fi.data.grid import matching
 from pangeo_fi.data.storage.fingerprints import digest
 from pangeo_fi.data.storage.formats import open_raw
 from pangeo_fi.data.storage.locations import Options, protocol
@@ -111,7 +110,7 @@ class FileReader:
         as_they_are = [name for name, meaning in chosen.items() if meaning == Name(variable=name)]
         fields = [labelled(field) for field in tidy_fields(raw, where, "", as_they_are, self.levels, **self.settings)]
         for name in sorted(chosen.keys() - as_they_are):
-            derived = chosen[name].fields(raw, name, where, "", self.levels, None, *self.settings.values())
+            derived = chosen[name].fields(raw, name, where, "", self.levels, **self.settings)
             fields += [labelled(field, chosen[name]) for field in derived]
         in_time = [own for own in fields if "time" in own.field.dims]
         return in_time if self.wanted is None and in_time else fields
@@ -151,7 +150,7 @@ def _first_meanings(names: Mapping[str, list[Name]], variables: Collection[Any])
 
 def _sharing_coords(field: xr.DataArray, other: xr.DataArray) -> xr.DataArray:
     """Thousands of files on a native grid would otherwise each hold a copy of it in memory."""
-    ours = matching.space_coords(field)
-    theirs = matching.space_coords(other)
+    ours = grid.space_coords(field)
+    theirs = grid.space_coords(other)
     in_memory = [name for name in ours.keys() & theirs.keys() - {*field.dims} if not ours[name].chunks]
     return field.assign_coords({name: theirs[name] for name in in_memory if ours[name].equals(theirs[name])})

@@ -77,7 +77,7 @@ class GuardedStore(Store):
         return self._connect(self.address)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = self.__dict__ | {"_metadata": {}}
+        state: dict[str, Any] = self.__dict__ | {"_metadata": {}}
         state.pop("connection", None)
         return state
 

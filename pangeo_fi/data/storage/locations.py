@@ -100,6 +100,8 @@ def filesystem(
         where = redact(url)
         raise StoreError(f"The URL of {where} holds credentials. Give them in storage_options instead.", where)
     options = {"use_listings_cache": False, **options_for(url, storage_options), **settings}
+    if protocol(url) == "s3" and "::" not in url:
+        options.setdefault("max_concurrency", 1)  # else s3fs asks for each object's size before it reads the object
     try:
         if protocol(url) == "gs":
             from gcsfs.core import GCSFileSystem  # gcsfs's default class first asks for the bucket's type, over gRPC

@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 import xarray as xr
 from xarray.backends import BackendArray, NetCDF4DataStore
-from xarray.core import indexing  # as xarray's guide to adding a backend has it
+from xarray.core import indexing  # noqa: TID251 (xarray's documented way to make a backend's arrays lazy)
 
 from pangeo_fi.data.storage.locations import Location, Options, absolute, filesystem, options_for, protocol
 from pangeo_fi.data.storage.redaction import describe, redact

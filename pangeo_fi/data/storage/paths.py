@@ -1,5 +1,6 @@
 """From what a user types (a file, a glob, a folder, a store) to the files and stores that it means."""
 
+import glob
 import os
 import posixpath
 import re
@@ -47,9 +48,16 @@ class _Search:
     def run(self) -> list[tuple[str, Kind]]:
         paths = [self.typed]
         if not self.is_web and re.search(r"[*?\[]", self.typed) and not self.fs.exists(self.typed):
-            paths = [path for path in self.fs.glob(self.typed) if not _is_hidden(path)]
+            paths = [path for path in self.fs.glob(self._pattern()) if not _is_hidden(path)]
         found = [item for path in sorted(paths, key=natural) for item in self._contents(path)]
         return list(dict.fromkeys(found))
+
+    def _pattern(self) -> str:
+        """The typed glob. Brackets in the name of a folder that exists, as in "runs [old]", stand for themselves."""
+        if not self.is_local:
+            return self.typed
+        existing = next(folder for folder in Path(self.typed).parents if folder.is_dir()).as_posix()
+        return glob.escape(existing) + self.typed.removeprefix(existing)
 
     def _contents(self, path: str) -> list[tuple[str, Kind]]:
         url = self._url_of(path)

@@ -43,8 +43,13 @@ def dataset_in(store: GuardedStore, sparse: bool = False, **settings: Any) -> xr
         group = root_group(store)
         if not sparse:
             _expect_chunks(store, group)
-        layout = {"zarr_format": group.metadata.zarr_format, "consolidated": bool(group.metadata.consolidated_metadata)}
-        return xr.open_dataset(store, engine="zarr", **layout | {"cache": False, "decode_timedelta": False} | settings)
+        defaults: dict[str, Any] = {
+            "zarr_format": group.metadata.zarr_format,
+            "consolidated": group.metadata.consolidated_metadata is not None,
+            "cache": False,
+            "decode_timedelta": False,
+        }
+        return xr.open_dataset(store, engine="zarr", **defaults | settings)
 
 
 def root_group(store: GuardedStore) -> zarr.Group:

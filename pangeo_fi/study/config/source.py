@@ -15,7 +15,7 @@ ONLY_WITH = {
     "catalog": ("query", "each", "max_members", "splice", "paired", "names"),
     "simulate": ("options",),
 }
-READING = ("level", "period", "repeated", "storage_options")
+READING = ("level", "period", "repeated", "missing", "storage_options")
 
 
 class DataSource(Settings):
@@ -59,6 +59,9 @@ class DataSource(Settings):
     default the files' attributes decide."""
     columns: list[str] | dict[str, str] | None = None
     """With `path`: the columns to take from a text table, or a table of ``column = "variable"``."""
+    missing: list[float] | None = None
+    """The numbers that mean missing, in place of a valid range and the search for undeclared markers. ``[]``
+    keeps all but the files' own fill values."""
     p0: float | None = None
     """With `path`: the reference pressure of hybrid levels in Pa, for files that lack it."""
     time_units: str | None = None

@@ -28,6 +28,8 @@ def read_tables(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} holds a number with thousands of digits.") from None
     if _is_deeper_than(DEEPEST, tables):
         raise too_deep
+    if isinstance(tables.get("title"), str):  # macOS may type an accent as a character of its own
+        tables["title"] = unicodedata.normalize("NFC", tables["title"])
     return tables
 
 
@@ -46,7 +48,9 @@ def _hint(error: tomllib.TOMLDecodeError) -> str:
         return "It looks like UTF-16. Save it as UTF-8."
     if "\\" in line:
         return "Write a Windows path with / or in single quotes."
-    if not character.isascii() or character == "`":
+    if line.startswith("```"):
+        return "Delete the lines with ```, which came along when the text was copied."
+    if not character.isascii():
         return f"There is a {unicodedata.name(character, 'special character').lower()} there."
     if re.search(r"=\s*-?\d+,\d+\s*(#|$)", line):
         return "Write numbers with a decimal point, and with no comma between the thousands."

@@ -321,3 +321,29 @@ def test_files_that_a_user_put_in_a_store_stay(tmp_path):
         file.write_text("mine")
     pfi.ingest(yearly_files(tmp_path / "files", [2001]), out)
     assert all(file.read_text() == "mine" for file in mine)
+
+
+def test_a_store_and_a_catalog_of_an_earlier_release_open_and_are_added_to(tmp_path):
+    """Release 0.1.1 ingested `yearly_files` of 2000. In its catalog FOLDER stands for where it is unpacked."""
+    out = tmp_path / "out"
+    shutil.unpack_archive(Path(__file__).parent / "stored/release_0.1.1.tar.xz", out, filter="data")
+    catalog = out / "catalog.json"
+    catalog.write_text(catalog.read_text().replace("FOLDER", out.as_posix()))
+    expected = np.concatenate([field(year, months=12)["tas"] for year in (2000, 2001)])
+    np.testing.assert_array_equal(pfi.load(catalog, "tas")["tas"][0], expected[:12])
+
+    old_root = (out / STORE / "zarr.json").read_bytes()
+    files = yearly_files(tmp_path / "files", [2000, 2001])
+    pfi.ingest(files, out)
+    pfi.ingest(files, out, labels={"member_id": "r2i1p1f1"})
+    np.testing.assert_array_equal(pfi.load(catalog, "tas")["tas"], [expected, expected])
+    (out / STORE / "zarr.json").write_bytes(old_root)  # as a reader has it who opened the store before
+    np.testing.assert_array_equal(stored_values(out), expected[:12])
+
+
+def test_numbers_that_mean_missing_can_be_named(tmp_path):
+    ds = field(months=12)
+    ds["tas"][0, 0, 0] = 123
+    ds.to_netcdf(tmp_path / "a.nc")
+    stored = pfi.load(pfi.ingest(tmp_path / "a.nc", tmp_path, missing=[123]), "tas")["tas"]
+    assert stored.isnull().sum() == 1
