@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -103,6 +104,7 @@ def tuning(scores: xr.Dataset, *, ax: AxesLike = None) -> Figure:
         unused.set_visible(False)
     labels.shared_label(axes, _rmse(scores, "Test RMSE"))
     labels.legend(axes[0, 0], entries)
+    labels.note(axes, marks.caution([scores.isel(setting=np.nanargmin(errors.values))], "The best setting"))
     return figure
 
 
@@ -118,11 +120,21 @@ def _by_value(ax: Axes, values: np.ndarray, errors: np.ndarray) -> dict[str, Any
     (line,) = ax.plot(lowest, color=style.GREY, lw=0.9)
     (best,) = ax.plot(place[winner], errors[winner], "*", ms=9, mew=0, color=style.RED)
 
-    names = labels.tick_names([f"{level:g}" if isinstance(level, float) else level for level in levels.tolist()])
-    crowded = levels.size * (max(map(len, names)) + 1) > 12
-    ax.set_xticks(range(levels.size), names, rotation=90 if crowded else 0, **labels.PLAIN)
+    names = [_setting_name(level) for level in levels.tolist()]
+    width, _ = labels.size_in_points(ax)
+    characters = max(int(width / levels.size / (0.55 * mpl.rcParams["font.size"])), 1)
+    if max(len(word) for name in names for word in name.split() or [""]) <= characters:
+        ax.set_xticks(range(levels.size), labels.tick_names(names, characters), **labels.PLAIN)
+    else:
+        ax.set_xticks(range(levels.size), labels.tick_names(names), rotation=90, **labels.PLAIN)
     ax.set_xlim(-0.5, levels.size - 0.5)
     return {"a setting": every, "lowest": line, "best": best}
+
+
+def _setting_name(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return "none" if math.isnan(value) else f"{value:g}"
 
 
 @styled

@@ -65,7 +65,8 @@ def importance(
             return _heatmaps(sets, columns, part, features, event, same_scale, ax)
 
     names = chosen("input", (name for runs in sets.values() for name in runs["feature"].values), features)
-    found = marks.findings_of(sets, result, findings)
+    overall = marks.findings_of({"": result}, result, findings).get("") if isinstance(result, xr.Dataset) else None
+    found = marks.findings_of(sets, result, findings if overall is None else overall)
     if counterfactual is not None:
         require(counterfactual, "importance", _HINT)
     ordered = isinstance(result, xr.Dataset) and style.numbered(sets)
@@ -74,12 +75,12 @@ def importance(
     entries: dict[str, Any] = {}
     for panel, feature in zip(axes.flat, names, strict=True):
         entries |= draw_importance(panel, feature, sets, found, counterfactual, ordered)
-        link = marks.about(next(iter(found.values()), None), feature) if len(sets) == 1 else None
-        labels.title(panel, marks.with_verdict(feature, link))
+        labels.title(panel, marks.with_verdict(feature, marks.about(overall, feature)))
     if same_scale:
         style.share_y(axes)
     labels.shared_label(axes, _quantity(first) + (at_lead(first) if list(sets) == [""] else ""))
-    labels.legend(axes[0, 0], entries | Timeline(first["time"]).finish(axes, event))
+    lines = {name: entries[name] for name in sets if name in entries}
+    labels.legend(axes[0, 0], lines | entries | Timeline(first["time"]).finish(axes, event))
     labels.note(axes, marks.caution(sets.values()))
     return figure
 
@@ -115,17 +116,15 @@ def draw_importance(
         band = ax.fill_between(timeline(upper["time"]), floor, upper.values, color=style.PALE, lw=0, zorder=0.5)
         entries["noise, to p = 0.05"] = band
 
-    row = 0
+    lift, step = 0.0, min(0.045, 0.3 / len(sets))
     for name, findings in found.items():
         link = marks.about(findings, feature)
-        if link is not None and (
-            marked := marks.mark_times(ax, timeline, link, row, "black" if alone else colours[name])
-        ):
+        colour = "black" if alone else colours[name]
+        if link is not None and (marked := marks.mark_times(ax, timeline, link, lift, colour)):
             entries |= marked
-            row += 1
-    if row:
-        low, high = ax.get_ylim()
-        ax.set_ylim(low - 0.05 * row * (high - low), high)
+            lift += step
+    low, high = ax.get_ylim()
+    ax.set_ylim(high - (high - low) / (1 - lift), high)  # room for those rows below the lines
     return entries
 
 

@@ -3,7 +3,7 @@
 import functools
 import textwrap
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,16 +59,31 @@ class FittedLayout(ConstrainedLayoutEngine):
         return self._legend
 
     def execute(self, fig: Figure) -> None:
-        wrap_labels(fig)
+        _wrap_labels(fig)
         if fig.get_figwidth() != self._width:
             self._width = fig.get_figwidth()
             if self._legend in fig.legends:
                 self.set_legend(fig, self._entries)
             super().execute(fig)  # the panels move far, and their ticks change with their size
-        for _ in range(3):  # a label that takes another line leaves less room for the others
-            super().execute(fig)
-            if not wrap_labels(fig):
-                break
+        _settle(fig, super().execute)
+
+
+def fit_to_users_axes(figure: Figure) -> None:
+    """A figure of ours wraps its labels whenever it is drawn. In one of the user's that is done once, by this."""
+    engine = figure.get_layout_engine()
+    if isinstance(engine, FittedLayout):
+        return
+    _wrap_labels(figure)
+    if engine is not None:
+        _settle(figure, engine.execute)
+
+
+def _settle(figure: Figure, place_panels: Callable[[Figure], Any]) -> None:
+    """Place the panels and wrap their labels in turn: a label that takes another line leaves less room for others."""
+    for _ in range(4):
+        place_panels(figure)
+        if not _wrap_labels(figure):
+            return
 
 
 def own_layout(ax: Axes) -> FittedLayout | None:
@@ -132,7 +147,7 @@ def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
         figure = figure_of(ax)
         _make_room(figure, layout.set_legend(figure, entries))
     else:
-        _make_legend(ax, entries, _legend_font(), size_in_points(ax)[0], loc="lower left").set_label(_ABOVE_TITLE)
+        _make_legend(ax, entries, _legend_font(), 0.9 * size_in_points(ax)[0], loc="lower left").set_label(_ABOVE_TITLE)
 
 
 def tick_names(names: Sequence[object] | np.ndarray, characters: int = 22) -> list[str]:
@@ -140,7 +155,7 @@ def tick_names(names: Sequence[object] | np.ndarray, characters: int = 22) -> li
     return [textwrap.fill(_tidy(name), characters) for name in names]
 
 
-def wrap_labels(figure: Figure) -> bool:
+def _wrap_labels(figure: Figure) -> bool:
     """Wrap each label to the side of its panel, or of the figure. Returns whether any changed."""
     changed = []
     for ax in figure.axes:
@@ -213,7 +228,7 @@ def _width(lines: str, font: FontProperties) -> float:
 @functools.lru_cache(1024)
 def _line_width(line: str, font: FontProperties) -> float:
     width, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=False)
-    return width
+    return 1.04 * width  # on a screen, letters are rounded up to whole pixels
 
 
 def size_in_points(ax: Axes) -> np.ndarray:

@@ -98,8 +98,13 @@ def with_verdict(name: str, link: xr.Dataset | None) -> str:
     return f"{name}: no link found"
 
 
-def mark_times(ax: Axes, timeline: Timeline, link: xr.Dataset, row: int = 0, colour: Any = "black") -> dict[str, Any]:
-    """Along the bottom, squares where an input informs and rings where it coincides. Returns entries for a legend."""
+def mark_times(
+    ax: Axes, timeline: Timeline, link: xr.Dataset, lift: float = 0, colour: Any = "black"
+) -> dict[str, Any]:
+    """Along the bottom, squares where an input informs and rings where it coincides. Returns entries for a legend.
+
+    `lift` raises them by a share of the panel's height.
+    """
     entries = {}
     for variable, (label, shape) in _TIME_MARKS.items():
         x = timeline(link["time"])[passed(link, variable, ["time"])]
@@ -108,7 +113,7 @@ def mark_times(ax: Axes, timeline: Timeline, link: xr.Dataset, row: int = 0, col
         look: dict[str, Any] = {"ls": "", "marker": shape, "ms": 3, "mew": 0}
         if variable == "coincident":
             look |= {"mfc": "white", "mew": 0.7, "ms": 3.5}
-        y = np.full(x.size, 0.035 + 0.04 * row)
+        y = np.full(x.size, 0.035 + lift)
         ax.plot(x, y, transform=ax.get_xaxis_transform(), color=colour, zorder=4, **look)
         entries[label] = Line2D([], [], color="black", **look)
     return entries
@@ -124,7 +129,7 @@ def veil(ax: Axes, edges: np.ndarray, shown: np.ndarray) -> dict[str, Any]:
     return {"did not pass": Patch(**_VEIL)} if changes.size else {}
 
 
-def caution(results: Iterable[xr.Dataset]) -> str:
+def caution(results: Iterable[xr.Dataset], subject: str = "The forecaster") -> str:
     """A sentence for the foot of a figure if a forecaster does not beat persistence, and else nothing."""
     lost, scored, leads = 0, 0, set[int]()
     for result in results:
@@ -138,7 +143,7 @@ def caution(results: Iterable[xr.Dataset]) -> str:
             leads |= set(losing["lead"].broadcast_like(losing).values[losing.values].tolist())
     if not lost:
         return ""
-    sentence = "The forecaster does not beat persistence on held-out data"
+    sentence = f"{subject} does not beat persistence on held-out data"
     if leads:
         sentence += f" at lead {', '.join(map(str, sorted(leads)))}"
     if lost < scored:

@@ -21,7 +21,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import MaxNLocator
 
 from pangeo_fi.errors import InputError
-from pangeo_fi.plot.drawing.labels import FittedLayout, figure_of, own_layout, wrap_labels, xlabel, ylabel
+from pangeo_fi.plot.drawing.labels import FittedLayout, figure_of, fit_to_users_axes, own_layout, xlabel, ylabel
 
 AxesLike = Axes | Sequence[Any] | np.ndarray | None
 
@@ -65,21 +65,10 @@ def styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
             figure = draw(*args, **kwargs)
         finally:
             mpl.rcParams.update(unset)
-        _fit_to_users_axes(figure)
+        fit_to_users_axes(figure)
         return figure
 
     return wrapper
-
-
-def _fit_to_users_axes(figure: Figure) -> None:
-    """A figure of ours wraps its labels whenever it is drawn. In one of the user's that is done once, here."""
-    engine = figure.get_layout_engine()
-    if isinstance(engine, FittedLayout):
-        return
-    wrap_labels(figure)
-    if engine is not None:
-        engine.execute(figure)
-        wrap_labels(figure)
 
 
 @contextlib.contextmanager
@@ -162,11 +151,15 @@ class RoundTicks(MaxNLocator):
 
     def __call__(self) -> Sequence[float]:
         fitting = int(self.axis.get_tick_space() / self._room)  # type: ignore[union-attr]
-        intervals = min(max(fitting, 1), self._most)
-        key = (intervals, *self.axis.get_view_interval())  # type: ignore[union-attr]
+        start, end = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        key = (fitting, start, end)
         if key not in self._known:  # a layout asks a dozen times for the same ticks
+            intervals = min(max(fitting, 1), self._most)
             self.set_params(nbins=intervals, min_n_ticks=min(intervals, 2))
-            self._known = {key: super().__call__()}
+            ticks = list(super().__call__())
+            if not fitting:  # two labels would touch
+                ticks = [tick for tick in ticks if start <= tick <= end][:1]
+            self._known = {key: ticks}
         return self._known[key]
 
 
