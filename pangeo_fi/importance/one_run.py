@@ -153,6 +153,7 @@ class RunAnalysis:
     def _evidence(self, run: PreparedRun) -> xr.Dataset:
         """What `findings` needs to test each link."""
         error = run.scores[self.forecaster.target].error()
+        shares_of_variance = run.training[self.forecaster.target].summary["variance_fraction"]
         region_means = error.cross[..., -1] / np.where(error.weight > 0, error.weight, np.nan)
         variables = link_evidence(
             {name: scores.values for name, scores in run.scores.items()},
@@ -164,9 +165,11 @@ class RunAnalysis:
             lags=self.forecaster.lags,
             lag_step=self.forecaster.lag_step,
             target_means=self.regions.split(region_means),
+            target_share=float(shares_of_variance.sum()),
+            start=self.start,
             seed=self.forecaster.seed,
         )
-        return xr.Dataset(variables).isel(time=slice(self.start, None), missing_dims="ignore")
+        return xr.Dataset(variables)
 
     def _replays(self, lead: int, replays: Sequence[methods.Replay], run: PreparedRun) -> dict[str, np.ndarray]:
         """The errors of some replays at one lead."""
