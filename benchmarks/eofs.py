@@ -4,14 +4,11 @@ import contextlib
 import tempfile
 import time
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 import scipy.linalg
 import xarray as xr
-from dask.callbacks import Callback
-from dask.utils import key_split
 
 import pangeo_fi as pfi
 from benchmarks.fields import red
@@ -57,19 +54,15 @@ def read(path):
 
 
 def profile(path):
-    """The seconds that the threads spend on each kind of task, once the process is warm."""
+    """The processor's seconds in reading, in the anomalies and in the EOFs, each alone, in a warm process."""
     ours(path)
-    seconds, started = Counter(), {}
-
-    def start(key, *_):
-        started[key] = time.perf_counter()
-
-    def end(key, *_):
-        seconds[key_split(key)] += time.perf_counter() - started[key]
-
-    with Callback(pretask=start, posttask=end):
-        ours(path)
-    return ", ".join(f"{name} {spent:.2f} s" for name, spent in seconds.most_common(8))
+    steps = {"reading": lambda _: pfi.open_fields(path)["v"].compute(), "anomalies": pfi.anomalies, "EOFs": pfi.eofs}
+    value, spent = None, []
+    for name, step in steps.items():
+        start = time.process_time()
+        value = step(value)
+        spent.append(f"{name} {time.process_time() - start:.2f} s")
+    return ", ".join(spent)
 
 
 @contextlib.contextmanager
@@ -118,6 +111,6 @@ def run() -> Iterator[Row]:
         yield from _rows("30 years of days × 48 × 96", red((10950, 48, 96), (1825, -1, -1), freq="D"))
         yield from _rows("240 × 720 × 1440 (0.25°)", red((240, 720, 1440), (12, -1, -1), signals=40))
         with _stored(red((720, 720, 1440), (12, -1, -1), signals=40)) as path:
-            yield Row("720 × 720 × 1440 (3 GB, through a temporary file)", isolated(ours, path, repeats=1))
+            yield Row("720 × 720 × 1440 (3 GB)", isolated(ours, path, repeats=1))
         yield from _rows("600 × 48,602 `ncol`", red((600, 48602), (120, -1)))
         yield from _rows("120 × 24 × 48", red((120, 24, 48)), repeats=3)

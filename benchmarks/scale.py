@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+import dask
 import dask.array as dsa
 import numpy as np
 import xarray as xr
@@ -47,6 +48,10 @@ class Archive(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.members} members × {self.times} months × {self.lat}×{self.lon}"
+
+
+LARGE_RUN = Archive(1, 1980, 721, 1440, chunk_bytes=100e6)
+"""One member of the archive of docs/sizing.md."""
 
 
 class Outcome(NamedTuple):
@@ -92,7 +97,7 @@ def _fill(group: zarr.Group, archive: Archive) -> None:
         list(pool.map(write, range(archive.members * len(VARIABLES))))
 
 
-def _analyse(path: str, workers: int, memory: float) -> Outcome:
+def _analyse(path: str, workers: int, memory: float, open_store: Any = pfi.open_fields) -> Outcome:
     esn = pfi.ESN(target=VARIABLES[1], inputs=VARIABLES)
     with pfi.connect("local", workers=workers, threads=1, memory=f"{memory / 1e6:.0f} MB", progress=False) as client:
         tiny = pfi.open_fields(path).isel(member=0, time=slice(60), lat=slice(6), lon=slice(6))
@@ -100,7 +105,7 @@ def _analyse(path: str, workers: int, memory: float) -> Outcome:
         processes, tasks = set(client.run(os.getpid).values()), client.cluster.scheduler.n_tasks
         worked = sum(client.run(time.process_time).values())
         start, processor = time.perf_counter(), time.process_time()
-        result = pfi.stzfi(pfi.anomalies(pfi.open_fields(path)), esn)
+        result = pfi.stzfi(pfi.anomalies(open_store(path)), esn)
         seconds, scheduling = time.perf_counter() - start, time.process_time() - processor
         assert np.isfinite(result["importance"]).any()
         restarts = len(processes - set(client.run(os.getpid).values()))
@@ -144,41 +149,65 @@ def growth(base: Archive) -> Iterator[Row]:
             note = f"{large.value.restarts} restarts"
             yield Row(f"stZFI, {base}, 2 × 1 GB workers", small, f"10× the {name}", large, "at most 12×", note)
             if name == "members":
-                yield Row(f"stZFI, {archive}, 2 workers", large, "1 worker", analyse(path, 1), "at least 1.7×")
+                yield Row(f"stZFI, {archive}, 2 workers", large, "1 worker", analyse(path, 1), "at least 1.85×")
 
 
-def sizing(measured: Archive, outcome: Outcome, plans: dict[Archive, Measure]) -> str:
-    per_byte = outcome.working / measured.nbytes
-    per_task, tasks_per_chunk = outcome.scheduling / outcome.tasks, outcome.tasks / measured.chunk_count
+def _in_small_slabs(path: str, budget: int) -> Outcome:
+    with dask.config.set({"pangeo-fi.memory-budget": budget}):
+        return _analyse(path, 2, 2e9, lambda path: xr.open_zarr(path, consolidated=False))
+
+
+def scheduler_costs() -> tuple[float, float]:
+    """For each chunk of `LARGE_RUN`: the tasks, and the seconds that the client and the scheduler spend.
+
+    These depend on the graph and not on its bytes. So small runs are stored in as many chunks, 83, and a small budget
+    cuts them into as many slabs as workers of 4 GiB would, 24.
+    """
+    small = Archive(1 if QUICK else 6, 166, 24, 1800, chunk_bytes=2 * 24 * 1800 * 4)
+    with stored(small) as path:
+        budget = 6 * (small.times * small.lon * 4)
+        outcome = isolated(_in_small_slabs, path, budget, repeats=1).value
+    return outcome.tasks / small.chunk_count, outcome.scheduling / small.chunk_count
+
+
+def worker_cost() -> float:
+    """A worker's seconds for each byte of runs as long as `LARGE_RUN`, which workers of 4 GiB share between them."""
+    long = Archive(1, 120, 24, 48) if QUICK else Archive(1, 1980, 192, 288, chunk_bytes=LARGE_RUN.chunk_bytes)
+    with stored(long) as path:
+        return analyse(path, memory=4 * 2**30, repeats=1).value.working / long.nbytes
+
+
+def sizing(plans: dict[Archive, Measure]) -> str:
+    (tasks, scheduler_seconds), per_byte = scheduler_costs(), worker_cost()
     lines = [
-        f"Measured: {per_byte * 1e9:.1f} s of a worker's core per GB, {per_task * 1e3:.2f} ms of the client and "
-        f"the scheduler per task, and {tasks_per_chunk:.1f} tasks per chunk.\n",
-        "| Archive | Chunks | Planning (measured) | Client memory (measured) | Core hours | Scheduler hours "
-        "| Most useful cores | Hours on 64 cores |",
-        "| --- " * 8 + "|",
+        f"Measured: {per_byte * 1e9:.1f} s of a worker's core per GB; for each chunk, {tasks:.1f} tasks and "
+        f"{scheduler_seconds * 1e3:.2f} ms of the client and the scheduler.\n",
+        "| Archive | Chunks | Planning | Client memory | Core hours | Scheduler hours | Most useful cores |",
+        "| --- " * 7 + "|",
     ]
     for archive, planned in plans.items():
-        work, scheduling = archive.nbytes * per_byte / 3600, archive.chunk_count * tasks_per_chunk * per_task / 3600
-        hours = planned.seconds / 3600 + max(work / 64, scheduling)
+        work, scheduling = archive.nbytes * per_byte / 3600, archive.chunk_count * scheduler_seconds / 3600
         cells: list[Any] = [f"{archive.nbytes / 1e12:.3g} TB", f"{archive.chunk_count:,}", f"{planned.seconds:.3g} s"]
         cells += [f"{planned.peak_mb:,.0f} MB", f"{work:.3g}", f"{scheduling:.2g}", f"{work / scheduling:.0f}"]
-        lines.append(f"| {' | '.join(cells)} | {hours:.2g} |")
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
 def run() -> Iterator[Row]:
-    big = Archive(2, 120, 24, 48) if QUICK else Archive(38, 600, 192, 288)
-    with stored(big) as path:
-        streamed = analyse(path, memory=WORKER_MEMORY, repeats=1)
-    note = f"{big.nbytes / (2 * WORKER_MEMORY):.1f}× their memory, {streamed.value.restarts} restarts"
-    yield Row(f"stZFI, {big.nbytes / 1e9:.1f} GB on 2 × 500 MB workers", streamed, goal="10×, no restart", note=note)
+    many = Archive(2, 120, 24, 48) if QUICK else Archive(38, 600, 192, 288)
+    one = Archive(1, 120, 24, 48) if QUICK else Archive(1, 720, 360, 720)
+    for archive, goal in [(many, "10×, no restart"), (one, "no restart")]:
+        with stored(archive) as path:
+            measure = analyse(path, memory=WORKER_MEMORY, repeats=1)
+        gigabytes, outcome = archive.nbytes / 1e9, measure.value
+        note = f"{outcome.restarts} restarts, {outcome.working / gigabytes:.1f} s of a worker's core per GB"
+        yield Row(f"stZFI, {archive}, {gigabytes:.1f} GB on 2 × 500 MB workers", measure, goal=goal, note=note)
 
     yield from growth(Archive(1, 120, 24, 48) if QUICK else Archive(2, 600, 96, 144))
 
-    one = Archive(1, 1980, 721, 1440, chunk_bytes=100e6)
     plans = {}
     for terabytes in (0.1,) if QUICK else (1, 10, 100):
-        archive = one._replace(members=round(terabytes * 1e12 / one.nbytes))
+        archive = LARGE_RUN._replace(members=round(terabytes * 1e12 / LARGE_RUN.nbytes))
         plans[archive] = plan(archive)
         yield Row(f"Planning {terabytes} TB: {archive}", plans[archive], note=f"{archive.chunk_count:,} chunks")
-    print(sizing(big, streamed.value, plans), file=sys.stderr)
+    print(sizing(plans), file=sys.stderr)

@@ -10,6 +10,11 @@ from pangeo_fi.cluster.connect import active_client
 from pangeo_fi.cluster.settings import Cluster
 from pangeo_fi.cluster.tasks import workers_of
 
+CHUNK_COPIES = 3
+"""That reading a chunk takes: as it is stored, as it is decoded, and as it is handed on."""
+
+_WORKER_ITSELF = 270_000_000
+"""The bytes that a worker keeps for its libraries and for small results."""
 _WITHOUT_LIMIT = 2**31
 """The bytes that a thread is taken to have where nothing limits it."""
 _ALWAYS_FITS = 2**28
@@ -35,6 +40,13 @@ def slab_bytes(budget: int) -> int:
     On a small worker, libraries and buffers take much of the memory, so its slabs are smaller still.
     """
     return budget // 3 if budget > 2**28 else budget // 6
+
+
+def fits_one_task(run_bytes: int, chunk_bytes: int, budget: int) -> bool:
+    """Whether one task may hold a whole run, which spares it a rechunk, beside the chunk that it is decoding."""
+    memory = 4 * budget
+    room = min(memory // 2, memory - _WORKER_ITSELF)
+    return run_bytes <= budget // 2 or run_bytes + CHUNK_COPIES * chunk_bytes <= room
 
 
 def fits_in_process(nbytes: int) -> bool:

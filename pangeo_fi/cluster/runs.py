@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -15,13 +16,16 @@ from dask.utils import key_split
 from pangeo_fi.cluster.connect import active_client
 from pangeo_fi.cluster.memory import room_for, runs_at_once
 from pangeo_fi.cluster.progress import track
-from pangeo_fi.cluster.tasks import threads
+from pangeo_fi.cluster.tasks import threads, workers_of
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
 Run = Mapping[str, int]
 """A position along each run dimension, such as ``{"source_id": 3, "member": 0}``."""
+
+_STALLED_SECONDS = 120
+"""Long enough for a paused worker to have spilled all that it can."""
 
 _thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
 
@@ -141,12 +145,28 @@ def _submit(client: Client, lazy: Delayed) -> Future:
 
 
 def _wait_for_any(client: Client, futures: list[Future]) -> set[Future]:
-    """Those of the futures that are done, once there is one."""
+    """Those of the futures that are done, once there is one. Raise in the two cases where dask would wait for ever."""
     from distributed import wait
 
+    stalled_since: dict[str, float] = {}
     while client.status == "running":
         try:
             return wait(futures, timeout=1, return_when="FIRST_COMPLETED").done
         except TimeoutError:
-            continue
+            now = time.monotonic()
+        stalled_since = {address: stalled_since.get(address, now) for address in _stalled_workers(client)}
+        if now - min(stalled_since.values(), default=now) > _STALLED_SECONDS:
+            raise MemoryError(
+                "A worker has stopped for lack of memory, and has nothing more that it can spill to disk. Give the "
+                "workers more memory, or more free disk in dask's temporary-directory."
+            )
     raise ConnectionError("The connection to the scheduler was lost.")
+
+
+def _stalled_workers(client: Client) -> list[str]:
+    """Those that dask has paused, and in which no task is still running that might free memory."""
+    return [
+        address
+        for address, worker in workers_of(client).items()
+        if worker["status"] == "paused" and not worker["metrics"]["task_counts"].get("executing")
+    ]

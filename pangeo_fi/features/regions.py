@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from pangeo_fi.data.grid.axes import latitude, longitude, space_dims
+from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.errors import InputError, unknown
 from pangeo_fi.features.weights import compact, over_space
 
@@ -135,9 +136,9 @@ def _defined(name: str) -> Any:
 
         return operator.attrgetter(name)(regionmask.defined_regions)
     except ImportError:
-        raise InputError(f"The regions {name!r} need regionmask: pip install regionmask.") from None
+        raise InputError(f"The regions {redact(name)!r} need regionmask: pip install regionmask.") from None
     except AttributeError:
-        raise unknown("set of regions", name, ["ar6.all", "ar6.land", "ar6.ocean", "giorgi", "srex"]) from None
+        raise unknown("set of regions", redact(name), ["ar6.all", "ar6.land", "ar6.ocean", "giorgi", "srex"]) from None
 
 
 def _mask(field: xr.DataArray, name: Any, region: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from pangeo_fi.cluster.connect import active_client
-from pangeo_fi.cluster.memory import worker_memory
+from pangeo_fi.cluster.memory import CHUNK_COPIES, worker_memory
 from pangeo_fi.cluster.settings import Cluster
 from pangeo_fi.data.cf import times
 from pangeo_fi.data.grid.axes import space_dims
@@ -19,8 +19,6 @@ from pangeo_fi.study.plan import Job, Plan
 
 LIBRARIES = 150e6
 """What a worker holds before its first task."""
-CHUNK_COPIES = 3
-"""A chunk as it is stored, as it is decoded, and as it is cut up for the slabs."""
 MAPS = 70
 """Of the whole grid, in the task that gathers a run's loadings: theirs in two forms, weights, means and masks."""
 

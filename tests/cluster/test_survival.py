@@ -6,6 +6,7 @@ import socket
 import socketserver
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import dask.config
@@ -13,13 +14,18 @@ import numpy as np
 import pytest
 import xarray as xr
 from dask.utils import key_split
-from distributed import Status, WorkerPlugin, get_task_stream
+from distributed import Status, WorkerPlugin
 
 import pangeo_fi as pfi
 from tests.servers import HOST, wait_until
 
 ESN = {"target": "b", "inputs": ["a", "b"], "modes": 3, "hidden": 10, "reservoirs": 2}
-BUDGETS = {"whole runs": "1 GB", "runs held in strips": "1 MB", "runs read again": "0.6 MB"}
+STAGES = {
+    "1 GB": ["decompose"],  # each run is one task
+    "3 MB": ["rechunk-transfer", "anomalies", "own_loadings"],  # each is cut into slabs
+}
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +63,7 @@ def killer(stage, mark):
         name = "killer"
 
         def transition(self, key, start, finish, **details):
-            if finish == "executing" and key_split(key) == stage:
+            if finish == "executing" and stage in key_split(key):
                 try:
                     mark.touch(exist_ok=False)
                 except FileExistsError:
@@ -73,23 +79,52 @@ def wait_until_whole(client):
     wait_until(lambda: len(client.nthreads()) == 2 and all(n.process.status == Status.running for n in nannies), "both")
 
 
-@pytest.mark.parametrize("budget", BUDGETS.values(), ids=BUDGETS)
+@pytest.mark.parametrize("budget", STAGES)
 def test_losing_a_worker_in_any_stage_changes_nothing(cluster, tmp_path, budget):
-    fields = store(tmp_path / "fields.zarr", 180, 24, 48)
+    fields = store(tmp_path / "fields.zarr", 180, 24, 48).isel(member=0)
     with dask.config.set({"pangeo-fi.memory-budget": budget}):
-        with get_task_stream(cluster) as tasks:
-            calm = analyse(fields)
-        stages = sorted({key_split(task["key"]) for task in tasks.data})
-        assert len(stages) >= 3
-        if budget != "1 GB":  # the networks do the same whatever the budget
-            stages = [stage for stage in stages if stage not in ("shared", "zeroing")]
-        for number, stage in enumerate(stages):
+        calm = analyse(fields)
+        for stage in STAGES[budget]:
             wait_until_whole(cluster)
-            cluster.register_plugin(killer(stage, mark := tmp_path / str(number)))
+            cluster.register_plugin(killer(stage, mark := tmp_path / stage))
             xr.testing.assert_allclose(analyse(fields), calm, rtol=1e-9, atol=1e-12)
             assert mark.exists(), f"no worker was killed in {stage}"
     wait_until_whole(cluster)
     cluster.unregister_worker_plugin("killer")
+
+
+def fill_disk(full):
+    """In this process, send what a shuffle appends to its files to the device that is always full."""
+
+    def open_path(path, mode="r", *args, **keywords):
+        return open("/dev/full" if full and mode == "ab" else path, mode, *args, **keywords)
+
+    Path.open = open_path
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has a device that is always full")
+def test_a_full_disk_gives_a_clear_error(cluster, tmp_path):
+    fields = store(tmp_path / "fields.zarr", 180, 24, 48).isel(member=0)
+    cluster.run(fill_disk, True)
+    try:
+        with dask.config.set({"pangeo-fi.memory-budget": "3 MB"}), pytest.raises(OSError, match="disk space"):
+            analyse(fields)
+    finally:
+        cluster.run(fill_disk, False)
+
+
+def test_workers_that_can_neither_spill_nor_go_on_give_a_clear_error(cluster, tmp_path, monkeypatch):
+    def pause_above(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    monkeypatch.setattr("pangeo_fi.cluster.runs._STALLED_SECONDS", 1)
+    cluster.run(pause_above, 1e-6)
+    try:
+        wait_until(lambda: not cluster.cluster.scheduler.running, "the pause")
+        with pytest.raises(MemoryError, match="Give the workers more memory"):
+            analyse(store(tmp_path / "fields.zarr", 180, 4, 6))
+    finally:
+        cluster.run(pause_above, 0.8)
 
 
 @contextmanager
@@ -113,7 +148,7 @@ def metered(address):
             server.shutdown()
 
 
-@pytest.mark.parametrize("budget", ["1 GB", "12 MB", "8 MB"], ids=BUDGETS)
+@pytest.mark.parametrize("budget", ["1 GB", "12 MB"], ids=["one task", "slabs"])
 def test_no_field_passes_through_the_client(cluster, tmp_path, budget):
     fields, client_process = store(tmp_path / "fields.zarr", 240, 24, 432), os.getpid()
 

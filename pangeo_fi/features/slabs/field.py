@@ -14,9 +14,10 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 from dask.optimization import cull
+from dask.system import CPU_COUNT
 
 from pangeo_fi.cluster.connect import active_client
-from pangeo_fi.cluster.memory import memory_budget
+from pangeo_fi.cluster.memory import fits_one_task, memory_budget
 from pangeo_fi.cluster.runs import Run, compute, needs_cluster, one_blas_thread, persisted_chunks
 from pangeo_fi.cluster.tasks import threads
 from pangeo_fi.data.grid.axes import run_dims, space_dims
@@ -134,31 +135,35 @@ def _unchanged_origin(da: xr.DataArray) -> AnomalyOrigin | None:
 def _task(
     function: Callable[..., Any], args: tuple[Any, ...], arrays: dict[str, Array], recipe: Recipe | None, runs: int
 ) -> Delayed:
-    """The task that reduces one of so many `runs`, and the choice of where it holds the run."""
-    values, budget = arrays["values"], memory_budget()
-    on_workers = active_client() is not None and isinstance(values, dsa.Array)
-    share_of_threads = math.ceil((threads() if on_workers else dask.system.CPU_COUNT) / runs)
-    run_bytes = max(array.size for array in arrays.values()) * np.dtype(precision(values.dtype)).itemsize
-    is_large = run_bytes > budget // 2 or (share_of_threads > 1 and run_bytes > _WORTH_SHARING)
-    if on_workers and not is_large:
-        share_of_threads = 1
-    reading = Reading(recipe, budget, share_of_threads, on_cluster=on_workers and is_large)
+    """The task that reduces one of so many `runs`, from the `values` and perhaps the `baseline` in `arrays`."""
+    client, budget = active_client(), memory_budget()
+    given = {}
+    if client and isinstance(arrays["values"], dsa.Array):
+        reading = _on_workers(list(arrays.values()), recipe, budget, math.ceil(threads() / runs))
+        if not reading.on_cluster:
+            given = {name: array for name, array in arrays.items() if needs_cluster(array)}
+    else:
+        reading = Reading(recipe, budget, threads=math.ceil(CPU_COUNT / runs))
+        if client:  # a field in this process's memory is not worth sending away
+            known = [compute(arg)[0] if isinstance(arg, Delayed) else arg for arg in args]
+            with one_blas_thread():
+                return dask.delayed(reading.reduce(function, *known, **arrays), traverse=False)
 
-    if active_client() and not on_workers:  # a field in this process's memory is not worth sending away
-        known = [compute(arg)[0] if isinstance(arg, Delayed) else arg for arg in args]
-        with one_blas_thread():
-            return dask.delayed(reading.reduce(function, *known, values=values, baseline=None), traverse=False)
-
-    # What is bound to the function is hidden from dask, and read inside the task. Dask computes the rest beforehand.
-    given = {name: array for name, array in arrays.items() if on_workers and not is_large and needs_cluster(array)}
-    bound = functools.partial(reading.reduce, function, **({"baseline": None} | _without(arrays, given)))
-    return dask.delayed(bound, pure=False)(
-        *args, **given, dask_key_name=f"{function.__name__.strip('_')}-{uuid4().hex}"
-    )
+    # Dask computes the arrays that are given as arguments beforehand. The task reads those bound to it by itself.
+    bound = {name: array for name, array in arrays.items() if name not in given}
+    task = dask.delayed(functools.partial(reading.reduce, function, **bound), pure=False)
+    return task(*args, **given, dask_key_name=f"{function.__name__.strip('_')}-{uuid4().hex}")
 
 
-def _without(arrays: dict[str, Array], given: dict[str, Array]) -> dict[str, Array]:
-    return {name: array for name, array in arrays.items() if name not in given}
+def _on_workers(arrays: list[Any], recipe: Recipe | None, budget: int, threads_for_run: int) -> Reading:
+    """Whether one task holds the run or the cluster does, which also takes up threads that would stand idle."""
+    itemsize = np.dtype(precision(arrays[0].dtype)).itemsize
+    run_bytes = itemsize * sum(array.size for array in arrays)
+    chunk_bytes = itemsize * max(math.prod(array.chunksize) for array in arrays)
+    is_worth_sharing = threads_for_run > 1 and run_bytes > _WORTH_SHARING * len(arrays)
+    if fits_one_task(run_bytes, chunk_bytes, budget) and not is_worth_sharing:
+        return Reading(recipe, budget, threads=1)
+    return Reading(recipe, budget, threads_for_run, on_cluster=True)
 
 
 class _LazyRuns:

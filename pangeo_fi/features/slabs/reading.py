@@ -35,7 +35,7 @@ class Reading:
     """That the run can count on."""
     on_cluster: bool = False
 
-    def reduce[R](self, function: Callable[..., R], *args: Any, values: Array, baseline: Array | None) -> R:
+    def reduce[R](self, function: Callable[..., R], *args: Any, values: Array, baseline: Array | None = None) -> R:
         """``function(slabs, *args)``, for a run and its baseline over (time, *space)."""
         if not self.on_cluster:
             return function(self._slabs_here(values, baseline), *args)
