@@ -84,6 +84,7 @@ def anomalies_until[Fields: (xr.Dataset, xr.DataArray)](
         )
 
     def of_field(field: xr.DataArray) -> xr.DataArray:
+        run_dims(field)  # refuses levels, which no other setting would mend
         theirs = _partner(baseline, field.name)
         theirs = None if theirs is None else paired(field, theirs)
         recipe = _recipe(field, theirs, train, by, bool(standardize), period, int(detrend or 0))
@@ -123,9 +124,11 @@ def _recipe(
     if by == "month" and time not in field.coords:
         raise InputError(f"{field.name or 'The field'} has no dates, so no months. Add them, or pass by=None.")
     stamps = field[time].values
-    seasonal = by == "month" and times.frequency(stamps) != "year"
+    cycle_step = times.frequency(stamps) if by == "month" else None
+    if isinstance(cycle_step, str) and cycle_step == "year":
+        cycle_step = None
     in_training = np.arange(len(stamps)) < (len(stamps) if train is None else train)
-    run = theirs = Record.of(stamps, stamps, in_training, seasonal, degree)
+    run = theirs = Record.of(stamps, stamps, in_training, cycle_step, degree)
 
     their_stamps = stamps
     if baseline is not None:
@@ -134,12 +137,12 @@ def _recipe(
         if train is not None:
             step = times.frequency(stamps)
             known = ~np.isin(times.periods(their_stamps, step), times.periods(stamps, step)[train:])
-        theirs = Record.of(their_stamps, stamps, known, seasonal, degree)
+        theirs = Record.of(their_stamps, stamps, known, cycle_step, degree)
     reference = theirs.known if period is None else theirs.known & times.within(their_stamps, period)
 
     if shortage := theirs.shortage(reference, run, standardize):
         remedies = ["a longer baseline"]
-        if seasonal:
+        if run.seasonal:
             remedies.append("by=None")
         if standardize:
             remedies.append("standardize=False")

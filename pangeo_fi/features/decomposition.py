@@ -23,6 +23,7 @@ from pangeo_fi.features.svd import products
 from pangeo_fi.features.svd.matrix import Matrix
 from pangeo_fi.features.svd.products import WeightedSlab
 from pangeo_fi.features.svd.solver import left_vectors
+from pangeo_fi.features.weights import reciprocal
 
 TOLERANCE = 1e-5
 """The largest residual of a mode against its variance, by default."""
@@ -94,7 +95,7 @@ def revisit(
     slabs: Slabs, coverage: Coverage, weights: np.ndarray, scores: np.ndarray, statistics: Sequence[Statistic]
 ) -> list[xr.Dataset]:
     """Only the statistics, of a run whose uncentred `scores` are known: no SVD is repeated."""
-    factor = _reciprocal(np.linalg.norm(scores, axis=0))
+    factor = reciprocal(np.linalg.norm(scores, axis=0))
     matrix = Matrix(slabs, weights, coverage)
     _, totals = matrix.sum(_own_loadings, scores * factor, statistics)
     return _finished(statistics, totals, matrix, factor)
@@ -124,7 +125,7 @@ def _decompose(matrix: Matrix, modes: int, statistics: Sequence[Statistic], tole
         singular_values=("mode", singular_values),
         variance_fraction=("mode", squares / (matrix.totals.cleaned_squares or 1)),
     )
-    return [summary, *_finished(statistics, totals, matrix, sign * _reciprocal(singular_values))]
+    return [summary, *_finished(statistics, totals, matrix, sign * reciprocal(singular_values))]
 
 
 def _signs(vectors: np.ndarray, highest: np.ndarray, lowest: np.ndarray, dtype: Any) -> np.ndarray:
@@ -170,7 +171,3 @@ def _summary(matrix: Matrix, scores: np.ndarray, **more: Any) -> xr.Dataset:
             **more,
         }
     )
-
-
-def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)

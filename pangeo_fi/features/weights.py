@@ -49,3 +49,8 @@ def compact(values: np.ndarray) -> np.ndarray:
         if (values == first).all() or (values.dtype.kind == "f" and np.allclose(values, first, rtol=1e-13, atol=0)):
             values = first
     return values
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """One over the values that are above zero, and zero for the others."""
+    return np.divide(1, values, out=np.zeros(values.shape), where=values > 0)

@@ -1,5 +1,7 @@
 """A whole analysis on a cluster: it outlives its workers, and its fields stay away from the client."""
 
+import builtins
+import io
 import os
 import select
 import socket
@@ -96,10 +98,10 @@ def test_losing_a_worker_in_any_stage_changes_nothing(cluster, tmp_path, budget)
 def fill_disk(full):
     """In this process, send what a shuffle appends to its files to the device that is always full."""
 
-    def open_path(path, mode="r", *args, **keywords):
-        return open("/dev/full" if full and mode == "ab" else path, mode, *args, **keywords)
+    def open_file(path, mode="r", *args, **keywords):
+        return io.open("/dev/full" if mode == "ab" else path, mode, *args, **keywords)  # noqa: UP020
 
-    Path.open = open_path
+    builtins.open = open_file if full else io.open
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has a device that is always full")

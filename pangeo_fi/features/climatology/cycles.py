@@ -3,11 +3,13 @@
 Values are matrices of times × cells, in which anything that is not finite is missing.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from pangeo_fi.features.climatology.regression import least_squares, steady_levels
+from pangeo_fi.features.weights import reciprocal
 
 HARMONICS = 4
 """Of the smooth cycle of the mean. The shortest has a period of three months."""
@@ -66,7 +68,7 @@ class SeasonalCycle:
 
     def divide(self, values: np.ndarray, spread: np.ndarray) -> None:
         """Divide by the spread, and give zero where there is none."""
-        for rows, factor in zip(self._rows, _reciprocal(spread).astype(values.dtype), strict=True):
+        for rows, factor in zip(self._rows, reciprocal(spread).astype(values.dtype), strict=True):
             values[rows] *= factor
 
 
@@ -83,32 +85,42 @@ class SmoothCycle(SeasonalCycle):
     def __init__(self, season: np.ndarray, seasons: int, phase: np.ndarray) -> None:
         super().__init__(season, seasons)
         self._phase = phase
-        self.stretch = season * _STRETCHES + (phase * _STRETCHES).astype(int)
+        self._stretch_of_year = (phase * _STRETCHES).astype(int)
+        self.stretch = season * _STRETCHES + self._stretch_of_year
+
+    @functools.cached_property
+    def _harmonics(self) -> np.ndarray:
+        return _harmonics(self._phase)
+
+    @functools.cached_property
+    def _windows(self) -> np.ndarray:
+        """The weight of each time at each knot: a raised cosine two months wide. A time's weights add up to 1."""
+        years_apart = (self._phase[:, None] - np.arange(_KNOTS) / _KNOTS + 0.5) % 1 - 0.5
+        months_apart = np.minimum(12 * np.abs(years_apart), 1)
+        return (1 + np.cos(np.pi * months_apart)) / 4
 
     def design(self) -> np.ndarray:
-        return np.hstack([super().design(), _harmonics(self._phase)[:, 1:]])
+        return np.hstack([super().design(), self._harmonics[:, 1:]])
 
     def fit(self, values: np.ndarray, used: np.ndarray) -> Normals:
         levels, spreads, fit = [], [], []
-        for rows in self._rows:
-            chosen = slice(None) if used[rows].all() else used[rows]
-            sample, phase = values[rows][chosen], self._phase[rows][chosen]
-            stretch = (phase * _STRETCHES).astype(int)
+        for all_rows in self._rows:
+            rows = all_rows if used[all_rows].all() else np.arange(len(used))[all_rows][used[all_rows]]
             # Taking out a rough mean first keeps float32 exact enough for a field such as pressure.
-            rough_mean = _rough_mean(sample)
-            departures = sample - rough_mean
-            steady = steady_levels(departures, stretch, _STRETCHES)
-            coefficients = least_squares(_harmonics(phase), departures)
-            departures -= _smooth_mean(phase, coefficients, steady)
+            rough_mean = _rough_mean(values[rows])
+            departures = values[rows] - rough_mean
+            steady = steady_levels(departures, self._stretch_of_year[rows], _STRETCHES)
+            coefficients = least_squares(self._harmonics[rows], departures)
+            departures -= self._mean(rows, coefficients, steady)
 
-            window = _windows(phase).T.astype(values.dtype)
+            window = self._windows[rows].T.astype(values.dtype)
             squares = np.square(departures, out=departures)
             weight, total = window.sum(axis=1, keepdims=True), window @ squares
             if not np.isfinite(total).all():
                 known = np.isfinite(squares)
                 weight, total = window @ known, window @ np.where(known, squares, 0)
-            unbiased = len(phase) / max(len(phase) - len(coefficients), 1)
-            spreads.append(np.sqrt(unbiased * total * _reciprocal(weight)))
+            unbiased = len(squares) / max(len(squares) - len(coefficients), 1)
+            spreads.append(np.sqrt(unbiased * total * reciprocal(weight)))
             levels.append(rough_mean + _harmonics(np.arange(_KNOTS) / _KNOTS) @ coefficients)
             fit.append((rough_mean, coefficients, steady))
         return Normals(np.concatenate(levels), np.concatenate(spreads, dtype=float), fit)
@@ -116,13 +128,22 @@ class SmoothCycle(SeasonalCycle):
     def remove_mean(self, values: np.ndarray, normals: Normals) -> None:
         for rows, (rough_mean, coefficients, steady) in zip(self._rows, normals.fit, strict=True):
             values[rows] -= rough_mean
-            values[rows] -= _smooth_mean(self._phase[rows], coefficients, steady)
+            values[rows] -= self._mean(rows, coefficients, steady)
 
     def divide(self, values: np.ndarray, spread: np.ndarray) -> None:
         for rows, at_knots in zip(self._rows, np.split(spread, len(self._rows)), strict=True):
-            at_times = _windows(self._phase[rows]).astype(values.dtype) @ at_knots.astype(values.dtype)
-            at_times[at_times == 0] = np.inf
+            at_times = self._windows[rows].astype(values.dtype) @ at_knots.astype(values.dtype)
+            if not at_knots.all():
+                at_times[at_times == 0] = np.inf
             values[rows] /= at_times
+
+    def _mean(self, rows: slice | np.ndarray, coefficients: np.ndarray, steady: np.ndarray) -> np.ndarray:
+        """The harmonics, except where a cell never varies: they would ripple through a polar night."""
+        mean = self._harmonics[rows].astype(coefficients.dtype) @ coefficients
+        cells = np.flatnonzero(np.isfinite(steady).any(axis=0))
+        level = steady[:, cells][self._stretch_of_year[rows]]
+        mean[:, cells] = np.where(np.isnan(level), mean[:, cells], level)
+        return mean
 
 
 def _moments(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -158,26 +179,6 @@ def _rough_mean(sample: np.ndarray) -> np.ndarray:
 def _harmonics(phase: np.ndarray) -> np.ndarray:
     angle = 2 * np.pi * np.outer(phase, np.arange(1, HARMONICS + 1))
     return np.column_stack([np.ones(len(phase)), np.cos(angle), np.sin(angle)])
-
-
-def _smooth_mean(phase: np.ndarray, coefficients: np.ndarray, steady: np.ndarray) -> np.ndarray:
-    """The harmonics, except where a cell never varies: they would ripple through a polar night."""
-    mean = _harmonics(phase).astype(coefficients.dtype) @ coefficients
-    cells = np.flatnonzero(np.isfinite(steady).any(axis=0))
-    level = steady[:, cells][(phase * _STRETCHES).astype(int)]
-    mean[:, cells] = np.where(np.isnan(level), mean[:, cells], level)
-    return mean
-
-
-def _windows(phase: np.ndarray) -> np.ndarray:
-    """The weight of each time at each knot: a raised cosine two months wide. A time's weights add up to 1."""
-    years_apart = (phase[:, None] - np.arange(_KNOTS) / _KNOTS + 0.5) % 1 - 0.5
-    months_apart = np.minimum(12 * np.abs(years_apart), 1)
-    return (1 + np.cos(np.pi * months_apart)) / 4
-
-
-def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return np.divide(1, values, out=np.zeros(values.shape), where=values > 0)
 
 
 def _as_slice(rows: np.ndarray) -> slice | np.ndarray:

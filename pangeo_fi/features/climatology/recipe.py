@@ -101,7 +101,8 @@ class Recipe:
             if not self.standardize:
                 continue
             spread = spreads.without_noise(normals.spread, normals.level, magnitude, values.dtype)
-            if self._has_other_reference(slab):
+            lacks_spread = ((spread == 0) & np.isfinite(normals.level)).any()
+            if self._has_other_reference(slab) and (lacks_spread or restraint):
                 # Where the baseline has no spread the run's own serves: Sect. 3.1.1 of Ries et al. (2025).
                 own = self.run.cycle.fit(values, run_times)
                 own_spread = spreads.without_noise(own.spread, normals.level + own.level, magnitude, values.dtype)

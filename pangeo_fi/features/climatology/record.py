@@ -9,8 +9,6 @@ from pangeo_fi.data.cf import times
 from pangeo_fi.features.climatology.cycles import SeasonalCycle, SmoothCycle
 from pangeo_fi.features.coverage import calendar_months
 
-_DAY = 86_400  # seconds
-
 
 @dataclasses.dataclass(frozen=True)
 class Record:
@@ -27,17 +25,19 @@ class Record:
     seasonal: bool
 
     @classmethod
-    def of(cls, stamps: np.ndarray, run_stamps: np.ndarray, known: np.ndarray, seasonal: bool, degree: int) -> Record:
-        """The record with these `stamps`, on the annual cycle that suits the run's."""
+    def of(
+        cls, stamps: np.ndarray, run_stamps: np.ndarray, known: np.ndarray, step: times.Frequency | None, degree: int
+    ) -> Record:
+        """The record with these `stamps`, on the annual cycle that suits a run with that `step`, or on none."""
         month = calendar_months(stamps)
         is_dated = stamps.dtype.kind in "MO"
         return cls(
-            cycle=_cycle(stamps, run_stamps) if seasonal else SeasonalCycle(np.zeros(len(stamps), int), 1),
+            cycle=SeasonalCycle(np.zeros(len(stamps), int), 1) if step is None else _cycle(stamps, run_stamps, step),
             month=month,
             year=times.months(stamps) // 12 if is_dated else stamps,
             known=known,
             trend=_polynomials(times.periods(stamps) if is_dated else stamps, degree) if degree else None,
-            seasonal=seasonal,
+            seasonal=step is not None,
         )
 
     def shortage(self, used: np.ndarray, run: Record, standardize: bool) -> str:
@@ -62,15 +62,14 @@ class Record:
         return f"at {len(years)} of its times, {span}"
 
 
-def _cycle(stamps: np.ndarray, run_stamps: np.ndarray) -> SeasonalCycle:
-    step = times.frequency(run_stamps)
+def _cycle(stamps: np.ndarray, run_stamps: np.ndarray, step: times.Frequency) -> SeasonalCycle:
     if isinstance(step, str):
         seasons = np.unique(calendar_months(run_stamps))
         return SeasonalCycle(_positions(calendar_months(stamps), seasons), len(seasons))
     step_seconds = int(step // np.timedelta64(1, "s"))
-    if step_seconds >= _DAY or _DAY % step_seconds:
+    if step_seconds >= times.DAY or times.DAY % step_seconds:
         return SmoothCycle(np.zeros(len(stamps), int), 1, _phase(stamps))
-    time_of_day, run_time_of_day = (times.seconds(own) % _DAY // step_seconds for own in (stamps, run_stamps))
+    time_of_day, run_time_of_day = (times.seconds(own) % times.DAY // step_seconds for own in (stamps, run_stamps))
     seasons = np.unique(run_time_of_day)
     return SmoothCycle(_positions(time_of_day, seasons), len(seasons), _phase(stamps))
 

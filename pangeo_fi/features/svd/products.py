@@ -56,6 +56,8 @@ class WeightedSlab(NamedTuple):
     """Whether it has one at every time."""
     mean: np.ndarray | None
     totals: Totals
+    mean_is_slight: bool = False
+    """Whether the slab is complete, and its own mean is too small to cost a product any accuracy."""
 
     def cleaned(self, cells: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Some columns, not to be written to, and where values are missing in them, if anywhere."""
@@ -124,7 +126,10 @@ def weigh(
     if isinstance(center, np.ndarray):
         return weighted._replace(mean=np.nan_to_num(slab.box.take(center)).astype(dtype))
     is_centred = (mean_squares <= np.finfo(dtype).eps ** 2 * squares).all() and np.isfinite(squares).all()
-    return _centred(weighted, count) if center and not is_centred else weighted
+    if not center or is_centred:
+        return weighted
+    is_slight = weighted.complete.all() and totals.mean_squares < totals.squares / 4
+    return _centred(weighted, count)._replace(mean_is_slight=is_slight)
 
 
 def _centred(slab: WeightedSlab, count: np.ndarray) -> WeightedSlab:
@@ -148,6 +153,9 @@ def gram(slab: WeightedSlab) -> np.ndarray:
 @np.errstate(over="ignore", invalid="ignore")
 def gram_times(slab: WeightedSlab, vectors: np.ndarray) -> np.ndarray:
     """``X diag(w) X' vectors``, without the Gram matrix."""
+    if slab.mean_is_slight:  # centring the few vectors comes to the same as centring every cell
+        product = gram_times(slab._replace(mean=None, mean_is_slight=False), vectors - vectors.mean(axis=0))
+        return product - product.mean(axis=0)
     left = np.ascontiguousarray(vectors.T, slab.dtype)
     weight = slab.weight.astype(slab.dtype)
     total = np.zeros(vectors.shape)
