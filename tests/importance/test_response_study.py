@@ -14,9 +14,9 @@ from tests.plot import reading
 STUDY = """
 output = "out.zarr"
 [data]
-files = "fields.nc"
+path = "fields.nc"
 [cluster]
-kind = "none"
+address = "none"
 [[response]]
 name = "one"
 target = "Y"
