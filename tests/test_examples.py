@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import pangeo_fi as pfi
-from pangeo_fi.study.entries.network import errors
+from pangeo_fi.study.entries.summaries import errors
 from pangeo_fi.study.store.groups import dataset
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

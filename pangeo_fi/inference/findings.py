@@ -1,27 +1,42 @@
-"""What an importance result shows once every input, time and member has been allowed for."""
+"""What a result shows once every input, lead, time and member has been allowed for."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
 from pangeo_fi.errors import InputError
 from pangeo_fi.features.fields import coords_over
-from pangeo_fi.inference import significance
-from pangeo_fi.inference.counterfactual import compared
+from pangeo_fi.inference.calendar import SEASONS, Calendar
+from pangeo_fi.inference.counterfactual import Counterfactual
+from pangeo_fi.inference.dating import Timeline
 from pangeo_fi.inference.ensembles import Ensembles
+from pangeo_fi.inference.link.copies import DRAWS
+from pangeo_fi.inference.significance import pooled, step_down
 
-_ROUNDING = 1e-12
-_NAMES = {
-    "importance": "importance (rise in RMSE), mean of the members",
-    "p_overall": "p-value over the whole period, adjusted for all inputs and ensembles",
-    "informative": "the input passes the surrogates over the whole period",
-    "q_value": "false discovery rate at which the time is significant",
-    "significant": "the time survives every test",
-    "difference": "importance less that in the counterfactual",
-    "p_paired": "p-value of forced against counterfactual members",
+_PLACES = ("lat", "region")
+
+# Each variable's dimensions after `feature`, its value where nothing was found or tested, and its long name.
+_VARIABLES: dict[str, tuple[tuple[str, ...], Any, str]] = {
+    "importance": (("time",), np.nan, "importance (rise in RMSE), mean of the members"),
+    "p_overall": ((), np.nan, "p-value of the link, adjusted for all inputs, leads and ensembles"),
+    "informative": ((), False, "the input informs the target"),
+    "own_past": ((), False, "the feature holds the target's own past"),
+    "coincides": ((), False, "one event in the input coincides with a departure of the target"),
+    "shared_trend": ((), False, "the input and the target share a trend"),
+    "gain": ((), np.nan, "share of the target's variance that only this input explains"),
+    "sign": ((), 0, "sign of the link between the area means, or 0 if it is unclear"),
+    "q_value": (("time",), np.nan, "p-value of the link at this time, adjusted for all times"),
+    "significant": (("time",), False, "the link acted at this time"),
+    "coincident": (("time",), False, "the time of the event that coincides"),
+    "significant_by_season": (("season",), False, "the link acts in this season"),
+    "gain_by_season": (("season",), np.nan, "share of the season's variance that only this input explains"),
+    "significant_by_lat": (("lat",), False, "the target feels the link in this band"),
+    "significant_by_region": (("region",), False, "the target feels the link in this region"),
+    "difference": (("time",), np.nan, "importance less that in the counterfactual"),
+    "p_paired": (("time",), np.nan, "p-value of forced against counterfactual members"),
 }
 
 
@@ -33,90 +48,215 @@ def findings(
     members: str | None = None,
     alongside: Iterable[xr.Dataset] = (),
 ) -> xr.Dataset:
-    """Which inputs matter, and when, with false claims held to `level` over all inputs, times and runs.
+    """Which inputs inform the target, when and where, with the chance of any false link held to `level`.
 
-    The members of an ensemble are averaged, and so is each of their surrogates. An input is `informative` if it passes
-    its surrogates over the whole period, in a step-down test of all inputs and ensembles together. Its `significant`
-    times are those that then survive control of the false discovery rate.
+    An input informs the target if its past tells of the target beyond the target's own past, the other inputs' past
+    and any slow change that they share. The evidence is gathered with each run, and does not depend on the forecaster
+    or its surrogates. Members are pooled, and all inputs, leads and ensembles are tested together. Times, seasons,
+    latitudes and regions are then named for the links that pass.
 
     Args:
-        result: From `stzfi` or `pathway`. With too few surrogates to reach `level`, nothing is tested.
+        result: From `stzfi` or `pathway`. Select some of its regions, latitudes or times to test only those.
         counterfactual: The same analysis of the runs without the forcing. A time must then also be more important in
-            the forced runs, by a t-test that pairs members of the same label. Each side is measured from the mean of
-            its own surrogates.
-        level: The chance of calling any useless input informative, and the share of an input's significant times that
-            may be false.
+            the forced runs, by a t-test that pairs members of the same label.
+        level: The chance of calling any idle input informative. It is 0.005 or more.
         members: The dimension or coordinate of the members, if it has no usual name such as "member" or "member_id".
             Runs that differ in anything else, such as the model or the size of an eruption, are tested apart.
         alongside: Other results to share the level with, such as the other analyses of a study.
 
     Returns:
-        `significant`, `q_value` and the mean `importance` over (feature, time); `informative` and `p_overall` over
-        (feature); the number of `members`; and with a counterfactual, `difference` and `p_paired`. Run dimensions other
-        than members come first.
+        Over `feature`: `informative`, `p_overall`, `gain`, `sign`, `own_past`, `coincides` and `shared_trend`. Over
+        (feature, time): `significant`, `q_value`, `coincident` and the mean `importance`, and with a counterfactual
+        `difference` and `p_paired`. Where they apply: `significant_by_season`, `gain_by_season`, `significant_by_lat`
+        and `significant_by_region`. The number of `members`. Run dimensions other than members, and `lead`, come first.
     """
-    if not 0 < level < 1:
-        raise InputError(f"The level must lie between 0 and 1, such as 0.05, not {level}.")
-    ensembles = Ensembles(_checked(result), members)
-    curves = np.concatenate([_draws(ensembles, at).mean(0) for at in range(len(ensembles))])
-    needed = max(math.ceil(1 / level - _ROUNDING) - 1, 3)
-    overall, p = np.full(len(curves), np.nan), np.full_like(curves[:, 0], np.nan)
-    if curves.shape[1] > needed:
-        others = (Ensembles(_checked(other), members, required=False) for other in alongside)
-        family = [ensembles, *(other for other in others if other.result.sizes.get("surrogate", 0) >= needed)]
-        overall = _overall(family)[: len(curves)]
-        p = np.maximum(significance.pooled(curves), significance.mirrored(curves[:, 0]))
-    informative = overall <= level + _ROUNDING
+    if not 1 / (1 + DRAWS) <= level < 1:
+        raise InputError(f"The level must lie between {1 / (1 + DRAWS)} and 1, such as 0.05, not {level}.")
+    ensembles = Ensembles(_with_evidence(result), members)
+    family = [ensembles]
+    for other in alongside:
+        other = _with_evidence(other, "link_strength", "link_strength_moved", "link_own_past")
+        family.append(Ensembles(other, members if members in (*other.coords, *other.dims) else None))
+    calm = None if counterfactual is None else Counterfactual(ensembles, _whole(counterfactual), members)
 
-    found = {"importance": curves[:, 0], "p_overall": overall, "informative": informative}
-    if counterfactual is not None:
-        found["difference"], found["p_paired"] = compared(ensembles, _checked(counterfactual), members)
-        tested = np.isfinite(found["p_paired"]).any(1, keepdims=True)
-        p = np.where(tested, np.maximum(p, found["p_paired"] * informative.sum()), p)
-    found["q_value"] = np.maximum(significance.false_discovery(p), overall[:, None])
-    found["significant"] = found["q_value"] <= level + _ROUNDING
-    return _labelled(found, ensembles).assign_attrs(
-        level=level, surrogates=curves.shape[1] - 1, surrogates_needed=needed
-    )
+    p_link, p_moved = (_joint_p_values(family, name) for name in ("link_strength", "link_strength_moved"))
+    verdicts = _Verdicts(ensembles, level, calm)
+    for at in range(len(ensembles)):
+        if ensembles.count(at):
+            verdicts.judge(at, p_link[at], p_moved[at])
+    return verdicts.labelled().assign_attrs(level=level, draws=DRAWS)
 
 
-def _checked(result: xr.Dataset) -> xr.Dataset:
-    """The variables that the tests need, read once."""
-    if not isinstance(result, xr.Dataset) or not {"importance", "rmse_climatology"} <= set(result):
+def _whole(result: xr.Dataset) -> xr.Dataset:
+    if not isinstance(result, xr.Dataset) or "importance" not in result:
         raise InputError("Findings need the whole Dataset that `stzfi` or `pathway` returned.")
-    if lost := [dim for dim in ("feature", "time") if not result["importance"].sizes.get(dim)]:
-        raise InputError(f"The result has no {lost[0]!r} dimension left. Select with a list: sel({lost[0]}=[...]).")
-    return result[[name for name in ("importance", "null_importance", "rmse_climatology") if name in result]].load()
+    for dim in ("feature", "time"):
+        if not result["importance"].sizes.get(dim):
+            raise InputError(f"The result has no {dim!r} dimension left. Select with a list: sel({dim}=[...]).")
+    return result
 
 
-def _draws(ensembles: Ensembles, at: int) -> np.ndarray:
-    """Importance over (member, feature, draw, time). Draw 0 is real, and the rest are surrogates."""
-    real = ensembles.values(at, "importance")[:, :, None]
-    if "null_importance" not in ensembles.result:
-        return real
-    return np.concatenate([real, ensembles.values(at, "null_importance")], 2)
+def _with_evidence(result: xr.Dataset, *names: str) -> xr.Dataset:
+    """The variables that the tests need, or only the `names` among them, read once."""
+    if not {"link_strength", "link_time_count"} <= set(_whole(result)):
+        raise InputError(
+            "This result holds no evidence to test its links by: it is from an earlier release, or has lost its "
+            "`link_` variables. Run `stzfi` again."
+        )
+    every = [
+        str(name) for name in result if str(name).startswith("link_") or name in ("null_mean", "beats_persistence")
+    ]
+    return result[["importance", *(names or every)]].load()
 
 
-def _overall(family: list[Ensembles]) -> np.ndarray:
-    """The p-value of every feature of every ensemble, from its total over time.
+def _joint_p_values(family: list[Ensembles], name: str) -> np.ndarray:
+    """Over (ensemble, feature) of the first result, adjusted for all the results.
 
-    A time weighs as much as the target then has to explain. A peak would not do: a network fits the noise of the few
-    times at which a useless input is large, and surrogates, which spread that size out, match it only in total.
+    A target's own past is no link, so those features share a level of their own.
     """
-    count, statistics = 1 + min(one.result.sizes["surrogate"] for one in family), []
-    for one in family:
-        for at in range(len(one)):
-            weights = (one.values(at, "rmse_climatology") ** 2).mean(0)
-            statistics.append(significance.overall(np.nansum(_draws(one, at)[:, :, :count] * weights, -1)))
-    return significance.step_down(np.concatenate(statistics))
+    scores, own_past = [], []
+    for ensembles in family:
+        count = ensembles.result.sizes["feature"]
+        for at in range(len(ensembles)):
+            if not ensembles.count(at):
+                scores += [np.full(1 + DRAWS, np.nan)] * count
+                own_past += [False] * count
+                continue
+            scores += [_pooled_over_tested(draws) for draws in ensembles.values(at, name).swapaxes(0, 1)]
+            own_past += (ensembles.values(at, "link_own_past")[0] > 0).tolist()
+
+    p = np.empty(len(scores))
+    for kind in (np.array(own_past), ~np.array(own_past)):
+        p[kind] = step_down(np.array(scores)[kind])
+    shape = len(family[0]), family[0].result.sizes["feature"]
+    return p[: np.prod(shape)].reshape(shape)
 
 
-def _labelled(found: dict[str, np.ndarray], ensembles: Ensembles) -> xr.Dataset:
-    result, runs, shape = ensembles.result, tuple(ensembles.sizes), tuple(ensembles.sizes.values())
-    counts = np.reshape([len(ensembles.members(at)) for at in range(len(ensembles))], shape)
-    variables: dict[str, Any] = {"members": (runs, counts, {"long_name": "members that were averaged"})}
-    for name, values in found.items():
-        units = result["importance"].attrs.get("units", "") if name in ("importance", "difference") else "1"
-        dims, attrs = (*runs, "feature", "time")[: len(runs) + values.ndim], {"long_name": _NAMES[name], "units": units}
-        variables[name] = dims, values.reshape(*shape, -1, *values.shape[1:]), attrs
-    return xr.Dataset(variables, coords_over(result, ["feature", "time"]), result.attrs).assign_coords(ensembles.coords)
+def _pooled_over_tested(draws: np.ndarray) -> np.ndarray:
+    """`pooled`, over the members that have the draws."""
+    tested = np.isfinite(draws).reshape(len(draws), -1).all(1)
+    return pooled(draws[tested]) if tested.any() else np.full(draws.shape[1:], np.nan)
+
+
+class _Verdicts:
+    """Fills in the variables of the findings, each over (ensemble, feature, ...)."""
+
+    def __init__(self, ensembles: Ensembles, level: float, calm: Counterfactual | None) -> None:
+        self.ensembles, self.result, self.calm = ensembles, ensembles.result, calm
+        self.level = level + 1e-12
+        self.places = [dim for dim in _PLACES if f"link_by_{dim}" in self.result]
+        self.selected = [dim for dim in ("time", *self.places) if self._is_selection(dim)]
+
+        sizes = {dim: self.result.sizes.get(dim, 1) for dim in ("time", *self.places)}
+        if "link_by_season" in self.result:
+            sizes["season"] = len(SEASONS)
+            self.season = Calendar.of(self.result["time"].values).season
+        self.found = {
+            name: np.full((len(ensembles), self.result.sizes["feature"], *(sizes[dim] for dim in dims)), nothing)
+            for name, (dims, nothing, _) in _VARIABLES.items()
+            if sizes.keys() >= set(dims) and (calm is not None or name not in ("difference", "p_paired"))
+        }
+
+    def _is_selection(self, dim: str) -> bool:
+        """Whether the user kept only some of the times, bands or regions."""
+        return bool(dim not in self.result.dims or (self.result[f"link_{dim}_count"] > self.result.sizes[dim]).any())
+
+    def judge(self, at: int, p_link: np.ndarray, p_moved: np.ndarray) -> None:
+        """All features of one ensemble."""
+        names = [str(name) for name in self.result if str(name).startswith("link_")]
+        evidence = {name: self.ensembles.values(at, name) for name in names}
+        found = {name: values[at] for name, values in self.found.items()}
+        found["importance"][:] = self.ensembles.values(at, "importance").mean(0)
+        found["own_past"][:] = evidence["link_own_past"][0] > 0
+        found["shared_trend"][:] = (evidence["link_shared_trend"] > 0).mean(0) > 0.5
+        if self.calm is not None:
+            found["difference"][:], found["p_paired"][:] = self.calm.compared(at)
+
+        for feature, p in enumerate(p_link):
+            if np.isnan(p):
+                continue
+            verdict = {"p_overall": p, "q_value": 1.0, "gain": 0.0, "gain_by_season": 0.0}
+            one = {name: values[:, feature] for name, values in evidence.items()}
+            if found["own_past"][feature] and p <= self.level:
+                verdict |= {"informative": True, "gain": _share(one["link_gain"]), "gain_by_season": np.nan}
+            elif np.fmin(p, p_moved[feature]) <= self.level:
+                p_paired = found["p_paired"][feature] if self.calm is not None else None
+                verdict |= self._link(one, p, p_moved[feature], p_paired)
+            for name in verdict.keys() & found.keys():
+                found[name][feature] = verdict[name]
+
+    def _link(
+        self, evidence: dict[str, np.ndarray], p: float, p_moved: float, p_paired: np.ndarray | None
+    ) -> dict[str, Any]:
+        """When and where a link shows that passed, or that did so only among copies whose event was moved."""
+        timeline = Timeline.of(evidence["link_contribution"], evidence["link_variance"], evidence["link_event"])
+        q, p_best_stretch = timeline.q_values(self.level)
+        p_where = {"time": np.array(p_best_stretch)}
+        for dim in ("season", *self.places):
+            if f"link_by_{dim}" in evidence:
+                scores = _pooled_over_tested(evidence[f"link_by_{dim}"])
+                p_where[dim] = step_down(scores.reshape(1 + DRAWS, -1).T)
+        p_selection = max((float(np.nan_to_num(p_where[dim], nan=1).min()) for dim in self.selected), default=0)
+
+        if p_paired is not None and np.isfinite(p_paired).any():
+            q_paired = np.ones_like(q)
+            compared = np.isfinite(p_paired)
+            q_paired[compared] = stats.false_discovery_control(p_paired[compared])
+            q = np.maximum(q, q_paired)
+            if p > self.level and (q <= self.level).any():  # the counterfactual shows that it is no coincidence
+                p = p_moved
+        if p_selection > self.level:
+            return {"p_overall": max(p, p_selection)}
+
+        verdict: dict[str, Any] = {"p_overall": max(p, p_selection), "gain": np.nan, "gain_by_season": np.nan}
+        if not self.selected:  # the gain and the sign are those of the whole target, over the whole record
+            verdict["gain"] = _share(evidence["link_gain"])
+            if "season" in p_where:
+                verdict["gain_by_season"] = _share(evidence["link_gain_by_season"])
+        if p > self.level:
+            return verdict | {"coincides": True, "coincident": timeline.strongest_event()}
+
+        if "time" not in self.selected:
+            verdict |= {f"significant_by_{dim}": values <= self.level for dim, values in p_where.items()}
+        if "season" in p_where and self.season is not None and timeline.seasons_differ(self.season):
+            q = np.fmax(q, p_where["season"][self.season])
+        q = np.maximum(q, verdict["p_overall"])
+        sign = 0 if self.selected else self._sign(evidence["link_sign"])
+        return verdict | {"informative": True, "q_value": q, "significant": q <= self.level, "sign": sign}
+
+    def _sign(self, draws: np.ndarray) -> int:
+        for sign in (1, -1):
+            (p,) = step_down(_pooled_over_tested(sign * draws)[None])
+            if 2 * p <= self.level:
+                return sign
+        return 0
+
+    def labelled(self) -> xr.Dataset:
+        ensembles, result = self.ensembles, self.result
+        runs, shape = tuple(ensembles.sizes), tuple(ensembles.sizes.values())
+        counts = np.reshape([ensembles.count(at) for at in range(len(ensembles))], shape)
+        variables: dict[str, Any] = {"members": (runs, counts, {"long_name": "members that were pooled"})}
+        if "beats_persistence" in result:
+            beats = [
+                not ensembles.count(at) or ensembles.values(at, "beats_persistence").mean() >= 0.5
+                for at in range(len(ensembles))
+            ]
+            long_name = "the forecaster beats persistence on held-out times, in at least half of the members"
+            variables["beats_persistence"] = runs, np.reshape(beats, shape), {"long_name": long_name}
+
+        for name, values in self.found.items():
+            dims, _, long_name = _VARIABLES[name]
+            units = result["importance"].attrs.get("units", "") if name in ("importance", "difference") else "1"
+            variable = xr.Variable((*runs, "feature", *dims), values.reshape(*shape, *values.shape[1:]))
+            variable.attrs = {"long_name": long_name, "units": units}
+            variables[name] = variable.squeeze([dim for dim in self.places if dim in dims and dim not in result.dims])
+
+        found = xr.Dataset(variables, coords_over(result, ["feature", "time", *self.places]), result.attrs)
+        if "season" in found.dims:
+            found = found.assign_coords(season=list(SEASONS))
+        return found.assign_coords(ensembles.coords).assign_attrs(selected=" ".join(self.selected))
+
+
+def _share(gains: np.ndarray) -> np.ndarray:
+    """The members' mean of a share of variance that is net of chance, and so may have come out below zero."""
+    return np.clip(np.nan_to_num(gains).mean(0), 0, 1)

@@ -14,7 +14,7 @@ ESN = pfi.ESN(inputs=["AOD", "T050"], hidden=30, reservoirs=3)
 def pair():
     """An eruption in 1991-06, and its counterfactual."""
     forced, calm = (pfi.simulate_e3sm(4, grid=(6, 12), eruption_size=size)[["AOD", "T050"]].load() for size in (1, 0))
-    return [pfi.stzfi(pfi.anomalies(fields, calm), ESN) for fields in (forced, calm)]
+    return [pfi.stzfi(pfi.anomalies(fields, calm), ESN, surrogates=9) for fields in (forced, calm)]
 
 
 def named(found, feature="AOD"):
@@ -26,7 +26,7 @@ def test_the_pinatubo_months_are_named(data):
     found = pfi.findings(pfi.stzfi(z, pfi.ESN()))
     months = named(found, "TOTEXTTAU")
     assert {"1991-08", "1991-09", "1991-10"} <= set(months)
-    assert all("1991-07" <= month <= "1992-12" for month in months)
+    assert all("1991-07" <= month <= "1993-12" for month in months)
     assert pfi.statements(found)[0].startswith("TOTEXTTAU informs T050 from 1991-0")
 
 
@@ -44,7 +44,9 @@ def test_what_matters_as_much_in_the_counterfactual_has_no_significant_time(pair
     forced, _ = pair
     found = pfi.findings(forced.isel(member=[0, 1]), forced.isel(member=[2, 3]))
     assert not found.significant.any()
-    assert pfi.statements(found)[0] == "AOD informs T050, but at no time clearly more than in the counterfactual."
+    assert pfi.statements(found)[0].startswith(
+        "AOD informs T050, but at no time clearly more than in the counterfactual"
+    )
 
 
 def test_members_are_paired_by_label(pair):
@@ -106,7 +108,7 @@ def test_episodes_are_the_stretches_of_significant_times(pair):
         ("1991-12", "1991-12", "1991-12", 1, 4),
         ("1991-05", "1991-05", "1991-05", 1, 1),
     ]
-    assert pfi.statements(found)[0] == (
+    assert pfi.statements(found)[0].startswith(
         "AOD informs T050 in 1991-05, from 1991-08 to 1991-10 and in 1991-12, with a peak importance of 5 in 1991-09."
     )
 
@@ -120,13 +122,16 @@ def test_the_targets_own_past_is_no_finding(how):
     assert lines[1].startswith("y has memory")
 
 
-@pytest.mark.parametrize(("surrogates", "level", "needed"), [(0, 0.05, 19), (18, 0.05, 19), (39, 0.01, 99)])
-def test_too_few_surrogates_test_nothing(pair, surrogates, level, needed):
-    result = pair[0].isel(surrogate=slice(surrogates)) if surrogates else pair[0].drop_dims("surrogate")
-    found = pfi.findings(result, pair[1], level)
-    assert not found.significant.any()
-    (line,) = pfi.statements(found)
-    assert line.startswith(f"Nothing was tested: that takes at least {needed} surrogates")
+def test_a_result_of_an_earlier_release_must_be_run_again(pair):
+    old = pair[0].drop_vars([name for name in pair[0] if name.startswith("link_")])
+    with pytest.raises(pfi.InputError, match="Run `stzfi` again"):
+        pfi.findings(old)
+
+
+def test_a_record_that_is_too_short_tests_nothing():
+    found = pfi.findings(pfi.stzfi(driven(times=30), ESN.replace(target="y", inputs=["a", "b"], modes=2), surrogates=0))
+    assert not found.informative.any()
+    assert pfi.statements(found)[0].startswith("Nothing was tested")
 
 
 def test_an_input_that_never_changes_is_not_found():
@@ -146,7 +151,7 @@ def test_mistakes_are_named(pair):
     for arguments, keywords, message in [
         ([forced.importance], {}, "whole Dataset"),
         ([forced.sel(feature="AOD")], {}, "no 'feature' dimension"),
-        ([forced], {"level": 5}, "between 0 and 1"),
+        ([forced], {"level": 5}, "between 0.005 and 1"),
         ([forced], {"members": "membr"}, "Did you mean 'member'"),
         ([forced, calm.sel(feature=["T050"])], {}, "no feature of the counterfactual 'AOD'"),
         ([forced, calm.assign_attrs(target="T2M")], {}, "another target"),

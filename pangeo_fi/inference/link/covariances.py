@@ -15,6 +15,8 @@ _WINDOWS = (2, 4, 8)  # a window is one part in so many of the record
 _SHORTEST_WINDOW = 12
 _VOLATILITY_VALUES = 24  # squares, over times and patterns, from which the noise at a time is judged
 _QUIET = 0.35  # the share of times that are left as they are
+_SPELL = 17  # steps
+_SPELL_VARIANCE = 1.4  # times the usual one, from which they count as a noisy spell
 _BETTER_LAG = 4.0  # chi-square by which a longer lag must beat the shortest
 
 
@@ -49,7 +51,7 @@ class Measure:
     ) -> None:
         self.lags, self.length = lags, len(known)
         self._known = known.astype(np.float32)
-        self._surprises = _evenly_noisy(known, target.patterns).astype(np.float32)
+        self._surprises = _weighted_residuals(known, target.patterns).astype(np.float32)
         self._modes = without(known, target.modes).astype(np.float32)
         self._partners = [partner.astype(np.float32) for partner in partners]
         self._always = np.ones((self.length, 1), np.float32)
@@ -167,13 +169,20 @@ def measured(
     ]
 
 
-def _evenly_noisy(known: np.ndarray, patterns: np.ndarray) -> np.ndarray:
-    """The target's residuals with its noisy spells scaled down, so that they weigh no more than other times."""
+def _weighted_residuals(known: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """The target's residuals, with less weight where they are noisy.
+
+    Dividing by their local spread makes all times alike. A long noisy spell is divided by its spread once more, as
+    weighted least squares would: its few times set the EOFs, so copies of an input imitate it least well there.
+    """
     residuals = whitened(without(known, patterns))
-    width = _VOLATILITY_VALUES // residuals.shape[1] | 1
-    variance = ndimage.uniform_filter1d(np.square(residuals).mean(1), width)
-    floor = max(float(np.quantile(variance, _QUIET)), 1e-3)
-    return whitened(without(known, residuals / np.sqrt(np.maximum(variance, floor))[:, None]))
+    squares = np.square(residuals).mean(1)
+    weights = np.ones(len(squares))
+    for width, tolerance in ((_VOLATILITY_VALUES // residuals.shape[1] | 1, 1), (_SPELL, _SPELL_VARIANCE)):
+        variance = ndimage.uniform_filter1d(squares, width)
+        usual = max(tolerance * float(np.quantile(variance, _QUIET)), 1e-3)
+        weights *= np.sqrt(usual / np.maximum(variance, usual))
+    return whitened(without(known, residuals * weights[:, None]))
 
 
 def _own_surprises(known: np.ndarray, means: np.ndarray, lead: int) -> np.ndarray:

@@ -87,7 +87,9 @@ class LinkTest:
             if steps_and_waves.size:
                 slow_terms = np.hstack([self.trend, steps_and_waves])
                 roles = self._roles(feature, orthonormal(np.hstack([self.cycles, slow_terms])))
-        common: Evidence = {"link_shared_trend": self._share_a_trend(feature, slow_terms)}
+        own = [self.scores[name] for name in feature.inputs] if feature.part is None else [feature.part]
+        events = np.any([event_times(values) for values in own], 0)
+        common: Evidence = {"link_shared_trend": not events.any() and self._share_a_trend(feature, slow_terms)}
         if not (roles.x.size and roles.y.size):  # one of them never changes, or only slowly
             return [common | {"link_strength": 0.0} for _ in leads]
 
@@ -100,11 +102,9 @@ class LinkTest:
 
         # Flipping signs cannot tell one event from a coincidence, and several only barely. Moving them can. So several
         # events are moved, while one stays in place, and is moved only to ask whether it coincides with a departure.
-        own = [self.scores[name] for name in feature.inputs] if feature.part is None else [feature.part]
-        events = np.any([event_times(values) for values in own], 0)
-        year = max(round(self.calendar.steps_per_year), 1)
-        moved = copies(x, model, self.seed, shift_unit=year if self.calendar.length >= 8 * year else 1)
-        drawn = moved if are_several(events) else copies(x, model, self.seed)
+        several, year = are_several(events), max(round(self.calendar.steps_per_year), 1)
+        keeps_seasons = year if self.calendar.length >= 8 * year else 1
+        drawn = copies(x, model, self.seed, shift_unit=keeps_seasons if several else 0)
 
         found = []
         for measure, covariances in zip(measures, measured(measures, drawn, Measure.every_kind), strict=True):
@@ -115,9 +115,12 @@ class LinkTest:
             if feature.part is not None or len(feature.inputs) > 1:  # there is no one area mean to give a sign
                 del evidence["link_sign"]
             found.append(evidence)
-        if events.any() and drawn is not moved:
-            for evidence, covariances in zip(found, measured(measures, moved, Measure.whole_record), strict=True):
-                evidence["link_strength_moved"] = strength.over_whole_record(covariances)
+        if events.any() and not several:
+            moved = measured(measures, copies(x, model, self.seed, shift_unit=1), Measure.every_kind)
+            for evidence, measure, covariances in zip(found, measures, moved, strict=True):
+                summary = strength.summary(covariances, measure.lags, measure.best_lag, of_events=True)
+                evidence["link_strength_moved"] = summary["link_strength"]
+                evidence.pop("link_by_season", None)  # one event says nothing of seasons
         return found
 
     def _own_past(self, feature: TestedFeature, leads: list[int]) -> list[Evidence]:

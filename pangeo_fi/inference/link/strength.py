@@ -46,7 +46,8 @@ def summary(
     tested = min(covariances["shortest"].shape[3], LEADING)  # the target's patterns come first, and then its modes
     for share, values, weights in [] if of_events else _quadratic(covariances):
         scored.append((share, _normal_scores(values[..., :tested], weights)))
-        gain += max(net_gain(values[..., tested:], caution=3)[0], 0)
+        in_modes = values[..., tested:]
+        gain += max(net_gain(in_modes - in_modes[1:].mean(0), caution=3)[0], 0)
 
     at_best_lag = covariances["shortest" if best_lag == lags[0] else f"lag {best_lag}"]
     found: dict[str, np.ndarray | float] = {
@@ -67,9 +68,9 @@ def over_whole_record(covariances: Covariances) -> np.ndarray:
 
 
 def net_gain(covariances: np.ndarray, caution: float = 0) -> np.ndarray:
-    """For each case, what the real input explains beyond its copies, less `caution` times their spread."""
-    explained = np.square(covariances).sum((1, 3))
-    return explained[0] - explained[1:].mean(0) - caution * explained[1:].std(0)
+    """For each case, what the real input explains beyond what chance adds, less `caution` times the spread of that."""
+    by_chance = np.square(covariances[1:] - covariances[1:].mean(0)).sum((1, 3))
+    return np.square(covariances[0]).sum((0, 2)) - by_chance.mean(0) - caution * by_chance.std(0)
 
 
 def chi_square(covariances: np.ndarray) -> float:
