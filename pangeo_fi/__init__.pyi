@@ -26,6 +26,7 @@ from .forecasters.regressor import Regressor as Regressor
 from .importance.pathway import pathway as pathway
 from .importance.response.response import response as response
 from .importance.stzfi import stzfi as stzfi
+from .inference.agreement import agreement as agreement
 from .inference.findings import findings as findings
 from .inference.statements import episodes as episodes
 from .inference.statements import statements as statements
