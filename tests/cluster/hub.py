@@ -8,6 +8,7 @@ import sys
 import uuid
 from pathlib import Path
 
+import click
 import psutil
 import requests
 import websocket
@@ -113,7 +114,7 @@ def _execute(channels, code):
     while True:
         message = json.loads(channels.recv())
         content = message["content"]
-        assert message["msg_type"] != "error", "\n".join(content["traceback"])
+        assert message["msg_type"] != "error", click.unstyle("\n".join([code, *content["traceback"]]))
         yield content
         if content.get("execution_state") == "idle" and message["parent_header"].get("msg_id") == header["msg_id"]:
             return
