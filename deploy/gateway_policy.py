@@ -7,26 +7,26 @@ from traitlets.utils.importstring import import_item
 CLUSTERS_PER_USER = 2
 IDLE_SECONDS = 1800
 
+# What pangeo-fi's workers need before they start. Only those with 1 GB for each thread can afford the second.
+SMALL_BUFFERS = {"DASK_DISTRIBUTED__P2P__COMM__BUFFER": "32 MiB", "DASK_DISTRIBUTED__P2P__STORAGE__BUFFER": "32 MiB"}
+KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "33554432", "MALLOC_MMAP_THRESHOLD_": "4194304"}
+
 c = get_config()  # ruff: ignore[undefined-name]
 
 # Without a service name the gateway accepts any token of the hub's, whatever its scopes.
 c.JupyterHubAuthenticator.jupyterhub_service_name = "dask-gateway"
 c.JupyterHubAuthenticator.cache_max_age = 30  # the seconds for which a revoked token may still work
 c.ClusterConfig.idle_timeout = IDLE_SECONDS
-# What pangeo-fi's workers need before they start: small buffers for rechunking, and freed memory kept for reuse.
-c.ClusterConfig.environment = {
-    "DASK_DISTRIBUTED__P2P__COMM__BUFFER": "32 MiB",
-    "DASK_DISTRIBUTED__P2P__STORAGE__BUFFER": "32 MiB",
-    "MALLOC_TRIM_THRESHOLD_": "33554432",
-    "MALLOC_MMAP_THRESHOLD_": "4194304",
-}
 
 
 def size_workers(options):
+    memory = int(options.worker_memory * 2**30)
+    is_roomy = memory / options.worker_cores >= 10**9
     return {
+        "environment": SMALL_BUFFERS | KEEP_FREED_MEMORY if is_roomy else SMALL_BUFFERS,
         "worker_cores": options.worker_cores,
         "worker_threads": options.worker_cores,
-        "worker_memory": int(options.worker_memory * 2**30),
+        "worker_memory": memory,
     }
 
 

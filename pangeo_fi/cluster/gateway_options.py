@@ -11,7 +11,7 @@ from typing import Any
 import aiohttp
 from dask.utils import parse_bytes
 
-from pangeo_fi.cluster.settings import Cluster, worker_environment
+from pangeo_fi.cluster.settings import Cluster, config_as_variables
 from pangeo_fi.errors import InputError, unknown
 
 _ALLOCATION = "worker_resource_allocation"
@@ -43,7 +43,7 @@ def choose_options(gateway: Any, settings: Cluster) -> Any:
             raise unknown("gateway option", name, options)
     options.update(given)
     if isinstance(options.get("environment"), dict):
-        options["environment"] = worker_environment() | options["environment"]
+        options["environment"] = config_as_variables() | options["environment"]
     return options
 
 

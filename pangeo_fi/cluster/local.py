@@ -2,16 +2,21 @@
 
 import contextlib
 import os
+import signal
 import socket
+import sys
 from collections.abc import Iterator
+from typing import Any
 
 import dask.config
 import loky.backend.context  # ruff: ignore[unused-import]  (importing it registers the start method "loky")
 from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
 from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
 
 from pangeo_fi.cluster.progress import say
-from pangeo_fi.cluster.settings import WORKER_CONFIG, WORKER_VARIABLES, Cluster
+from pangeo_fi.cluster.settings import ROOMY_THREAD, WORKER_CONFIG, WORKER_VARIABLES, Cluster
 from pangeo_fi.cluster.workers import expect_workers
 
 DASHBOARD_PORT = 8787
@@ -28,18 +33,31 @@ _LOCAL_CONFIG = {
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
+def _kill(process: Any) -> None:
+    if process.poll() is None:
+        os.kill(process.pid, signal.SIGKILL)
+
+
+if sys.platform != "win32":
+    from loky.backend.popen_loky_posix import Popen
+
+    Popen.kill = _kill  # loky 3.7 lacks this method of multiprocessing's, which dask calls on a worker that hangs
+
+
 @contextlib.contextmanager
 def local_client(settings: Cluster) -> Iterator[Client]:
     """A client of a new local cluster. Both are closed on the way out."""
     workers = settings.workers or max(CPU_COUNT // (settings.threads or 1), 1)
     fewest, most = workers if isinstance(workers, tuple) else (workers, workers)
+    threads = settings.threads or max(CPU_COUNT // most, 1)
+    memory = parse_bytes(settings.memory) if settings.memory else MEMORY_LIMIT // most
     say("Starting a cluster on this machine")
     with (
-        dask.config.set({**WORKER_CONFIG, **_LOCAL_CONFIG, _VARIABLES_KEY: _worker_variables()}),
+        dask.config.set({**WORKER_CONFIG, **_LOCAL_CONFIG, _VARIABLES_KEY: _worker_variables(memory / threads)}),
         LocalCluster(
             n_workers=fewest,
-            threads_per_worker=settings.threads or max(CPU_COUNT // most, 1),
-            memory_limit=settings.memory or 1 / most,
+            threads_per_worker=threads,
+            memory_limit=memory,
             preload=[_IGNORE_CTRL_C, *dask.config.get("distributed.worker.preload")],
             host="127.0.0.1",
             dashboard_address=f"127.0.0.1:{_dashboard_port()}",
@@ -52,13 +70,13 @@ def local_client(settings: Cluster) -> Iterator[Client]:
             yield client
 
 
-def _worker_variables() -> dict[str, str]:
-    """Dask's variables for workers, with ours. One that is set in this process wins, unless dask left it there."""
+def _worker_variables(bytes_per_thread: float) -> dict[str, str]:
+    """The variables that workers start with. One set in this process wins, unless an earlier cluster left it there."""
     usual = dask.config.get(_VARIABLES_KEY)
-    for name in WORKER_VARIABLES:
-        if os.environ.get(name) == str(usual.get(name)):
+    for name, ours in WORKER_VARIABLES.items():
+        if os.environ.get(name) in (ours, str(usual.get(name))):
             del os.environ[name]
-    return usual | WORKER_VARIABLES
+    return usual | WORKER_VARIABLES if bytes_per_thread >= ROOMY_THREAD else usual
 
 
 def _dashboard_port() -> int:

@@ -43,13 +43,20 @@ class _Display:
             return bar
 
     def advance(self, bar: TaskID) -> None:
-        self._bars.advance(bar)
+        with contextlib.suppress(KeyError):  # the work of a thread may outlast its cell
+            self._bars.advance(bar)
 
     def remove(self, bar: TaskID) -> None:
         with self._lock:
             if self._bars.task_ids == [bar]:
                 self.close()
-            self._bars.remove_task(bar)
+            if bar in self._bars.task_ids:
+                self._bars.remove_task(bar)
+
+    def _end_with_the_cell(self, _result: object) -> None:
+        """A notebook keeps an error's traceback, and with it a `track` that would otherwise never end."""
+        for bar in self._bars.task_ids:
+            self.remove(bar)
 
     def close(self) -> None:
         self._drawing.close()
@@ -62,11 +69,15 @@ class _Display:
     @contextlib.contextmanager
     def _under_the_cell(self) -> Iterator[None]:
         """Rich's own live display would need ipywidgets."""
+        from IPython import get_ipython
         from IPython.display import display
 
+        events = get_ipython().events
         output = display(self._bars, display_id=True)
         with _repeating(lambda: output.update(self._bars), NOTEBOOK_SECONDS):
+            events.register("post_run_cell", self._end_with_the_cell)
             yield
+            events.unregister("post_run_cell", self._end_with_the_cell)
 
     @contextlib.contextmanager
     def _in_the_log(self) -> Iterator[None]:

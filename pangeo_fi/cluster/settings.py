@@ -26,12 +26,13 @@ WORKER_CONFIG = {"distributed.p2p.comm.buffer": "32 MiB", "distributed.p2p.stora
 """Dask's own buffers for rechunking, of 1 GiB and 100 MiB, kill small workers."""
 WORKER_VARIABLES = {"MALLOC_TRIM_THRESHOLD_": str(2**25), "MALLOC_MMAP_THRESHOLD_": str(2**22)}
 """With dask's own, glibc gives back every freed array, and half of a worker's time goes on page faults."""
+ROOMY_THREAD = 10**9
+"""The bytes for each thread that a worker needs for those variables. With less, kept memory stalls rechunking."""
 
 
-def worker_environment() -> dict[str, str]:
-    """What a worker needs before it starts, all as environment variables. deploy/gateway_policy.py has the same."""
-    from_config = {f"DASK_{key.upper().replace('.', '__')}": value for key, value in WORKER_CONFIG.items()}
-    return from_config | WORKER_VARIABLES
+def config_as_variables() -> dict[str, str]:
+    """`WORKER_CONFIG` as environment variables. deploy/gateway_policy.py sets these and `WORKER_VARIABLES`."""
+    return {f"DASK_{key.upper().replace('.', '__')}": value for key, value in WORKER_CONFIG.items()}
 
 
 class Cluster(Settings):

@@ -23,6 +23,7 @@ def test_a_local_cluster_is_private_and_closed_whatever_happens(error, capsys):
         [worker] = client.scheduler_info()["workers"].values()
         assert (worker["nthreads"], worker["memory_limit"]) == (3, 700e6)
         assert active_client() is client
+        assert client.submit(os.getenv, "MALLOC_MMAP_THRESHOLD_").result() is None, "too small to keep freed memory"
         assert f"http://{HOST}:" in capsys.readouterr().err
         [pid] = client.run(lambda: psutil.Process().pid).values()
         sockets = psutil.Process().net_connections("tcp") + psutil.Process(pid).net_connections("tcp")
@@ -34,7 +35,7 @@ def test_a_local_cluster_is_private_and_closed_whatever_happens(error, capsys):
 
 def test_a_local_cluster_is_resized_replaced_when_lost_and_closed_by_a_later_connection(capsys, request, monkeypatch):
     monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")  # as any earlier LocalCluster leaves it
-    first = pfi.connect("local", workers=1, threads=1)
+    first = pfi.connect("local", workers=1, threads=1, memory="2 GB")
     request.addfinalizer(first.close)
     again = pfi.connect("local", workers=1)
     assert again.client is first.client
@@ -53,6 +54,13 @@ def test_a_local_cluster_is_resized_replaced_when_lost_and_closed_by_a_later_con
     assert again.client.submit(settings_here).result() == WORKER_CONFIG | WORKER_VARIABLES
     again.close()
     assert active_client() is None
+
+
+def test_a_worker_that_hangs_is_killed_at_the_end():
+    with pfi.connect("local", workers=1) as client:
+        [pid] = client.run(os.getpid).values()
+        psutil.Process(pid).suspend()
+    wait_until(lambda: not psutil.pid_exists(pid), "the worker to end", 20)
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

@@ -11,7 +11,7 @@ from dask_gateway import Gateway
 import pangeo_fi as pfi
 from pangeo_fi.cluster.gateway import close_gateway
 from pangeo_fi.cluster.gateway_options import choose_options
-from pangeo_fi.cluster.settings import worker_environment
+from pangeo_fi.cluster.settings import config_as_variables
 from tests.servers import HOST, free_ports, serving, wait_until
 
 pytestmark = pytest.mark.slow
@@ -52,7 +52,7 @@ def test_a_gateway_with_fixed_sizes_gives_the_smallest_that_is_enough(tmp_path):
             ({"options": {"worker_resource_allocation": SIZES[2]}}, SIZES[2]),
         ]:
             assert options_for(**settings)["worker_resource_allocation"] == size
-        assert options_for()["environment"] == worker_environment() | {"TZ": "UTC"}
+        assert options_for()["environment"] == config_as_variables() | {"TZ": "UTC"}
         with pytest.raises(pfi.InputError, match=r"that large.*4CPU, 28\.9Gi"):
             options_for(memory="64 GB")
 

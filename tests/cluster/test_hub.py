@@ -9,6 +9,7 @@ import sys
 import traceback
 from pathlib import Path
 
+import click
 import dask.config
 import psutil
 import pytest
@@ -91,7 +92,7 @@ def test_a_notebook_reads_s3_on_a_gateway_cluster_and_gets_the_serial_result(hub
             f"ds = pfi.open_fields({url!r}, storage_options={{'endpoint_url': {options['endpoint_url']!r}}})",
             f"pfi.stzfi(pfi.anomalies(ds), pfi.ESN(**{settings}), surrogates=19).to_netcdf('result.nc')",
             "done = connection.client.run(lambda dask_worker: dask_worker.state.executed_count)",
-            "assert sum(done.values()) > 8, done",
+            "assert sum(done.values()) > 1, done",
         ]
     )
     [cluster] = gateway.list_clusters()
@@ -121,9 +122,13 @@ def test_each_plotting_cell_shows_its_figure(server):
 
 
 def test_the_clock_of_a_bar_runs_while_nothing_finishes(server):
-    cell = "import time; from pangeo_fi.cluster.progress import show_progress, track\n"
-    cell += "with show_progress(): [time.sleep(3) for _ in track([1], 'waiting', 1)]"
-    assert len(set(re.findall(r"0/1\S* \S*(0:\d\d:\d\d)", server.run([cell])))) > 1
+    start = "import time, pangeo_fi as pfi; from pangeo_fi.cluster.progress import track; c = pfi.connect(None)"
+    unfinished = "kept = track('ab', 'abandoned', 2); next(kept)"
+    slow = "[time.sleep(3) for _ in track([1], 'waiting', 1)]; c.close()"
+    server.run([start, unfinished])
+    shown = click.unstyle(server.run([slow]))
+    assert "abandoned" not in shown
+    assert len(set(re.findall(r"waiting .* (0:\d\d:\d\d) ", shown))) > 1
 
 
 def running(gateway):

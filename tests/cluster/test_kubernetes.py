@@ -16,7 +16,7 @@ from jupyterhub.scopes import _check_scopes_exist
 from oauthenticator.github import GitHubOAuthenticator
 from traitlets.config import Config
 
-from pangeo_fi.cluster.settings import worker_environment
+from pangeo_fi.cluster.settings import WORKER_VARIABLES, config_as_variables
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "deploy" / "kubernetes"
@@ -126,4 +126,4 @@ def test_the_versions_of_the_image_the_charts_and_the_manual_agree():
 
 
 def test_gateway_workers_get_the_settings_of_local_ones(cluster):
-    assert cluster.environment == worker_environment()
+    assert cluster.environment == config_as_variables() | WORKER_VARIABLES
