@@ -54,9 +54,11 @@ class YearsEntry(YearNetwork, Entry):
 
     def check(self, fields: xr.Dataset) -> None:
         years = pfi.annual_means(fields)["year"].values
+        if self.baseline:
+            baseline_years(years, self.baseline)
         is_one_of_several_models = "source_id" in fields.coords and fields["source_id"].size == 1
         if not is_one_of_several_models:  # else the others may have the years that it lacks
-            self._check_years(years)
+            years_to_map(years, self.years, self.reference)
         for name, record in self._records.items():
             self._check_record(name, record, fields)
 
@@ -73,7 +75,8 @@ class YearsEntry(YearNetwork, Entry):
 
     def compute(self, work: Work) -> dict[str, xr.Dataset]:
         models = list(work.models.values()) or [work.fields]
-        self._check_years(np.unique(np.concatenate([pfi.annual_means(model)["year"].values for model in models])))
+        years = np.concatenate([pfi.annual_means(model)["year"].values for model in models])
+        years_to_map(years, self.years, self.reference)  # before the work of the fit
         network = YearNetwork(**{name: getattr(self, name) for name in YearNetwork.model_fields})
         net = pfi.fit_years(work.models or work.fields, network, self.variables())
         maps = pfi.year_maps(net, self.years, self.reference, self.restarts, **dict(self.search))
@@ -101,11 +104,6 @@ class YearsEntry(YearNetwork, Entry):
             except InputError as error:
                 raise InputError(f"The observations {name!r}: {error}") from error
         return records
-
-    def _check_years(self, years: np.ndarray) -> None:
-        if self.baseline:
-            baseline_years(years, self.baseline)
-        years_to_map(years, self.years, self.reference)
 
     def _check_record(self, name: str, record: xr.Dataset, fields: xr.Dataset) -> None:
         """Refuse now what `predict_years` would refuse after all the work of the fit, as far as metadata show it."""
