@@ -28,7 +28,8 @@ class YearNetwork(Settings):
     """The steps of training: of scaled conjugate gradient or, with recombined runs, of six batches of Adam each. A wide
     network fits sooner, so by default there are 400 for up to 187 inputs, falling to 150 for 500 or more."""
     recombine: NonNegativeInt = 240
-    """Add recombined copies of the training runs, at most 15 of each, to make this many in all. 0 adds none."""
+    """Add recombined copies of the training runs, to make this many in all. There are at most 15 of each, and 48 MB of
+    their scores. 0 adds none."""
     baseline: tuple[int, int] | None = (1850, 1900)
     """The first and last of the years whose mean is taken from each run. None uses raw fields, as the paper does."""
     scale: Literal["shared", "each"] = "shared"

@@ -7,6 +7,7 @@ from pangeo_fi.years.network.perceptron import Samples
 
 _FEWEST_RUNS = 3  # that give a year a mean worth the name
 _MOST_COPIES = 15
+_MOST_MADE_UP_SCORES = 12_000_000  # so that training fits beside the fields on a small worker
 _MIXED_DEPARTURES = 4
 _NEARBY_YEARS = 25
 _INFLATION = 1.1  # a run is nearer to a mean that it is part of than a new run would be
@@ -25,7 +26,8 @@ def recombined(samples: Samples, runs: int, seed: int) -> Samples | None:
     covariance of real departures, but is like none of them.
     """
     years, year_index, run_counts = np.unique(samples.years, return_inverse=True, return_counts=True)
-    copies = min(int(runs / run_counts.mean()) - 1, _MOST_COPIES)
+    copies_wanted = int(runs / run_counts.mean()) - 1
+    copies = min(copies_wanted, _MOST_COPIES, _MOST_MADE_UP_SCORES // samples.scores.size)
     usable = np.flatnonzero(run_counts[year_index] >= _FEWEST_RUNS)
     if copies < 1 or not usable.size:
         return None

@@ -127,7 +127,7 @@ def _fit_network(samples: Samples, network: YearNetwork, ridge: float) -> Layers
         return train(samples, network.hidden, ridge, steps, network.seed)
     parts = [samples, made_up, past_the_ends(made_up, network.seed)]
     enlarged = Samples(np.concatenate([part.scores for part in parts]), np.concatenate([part.years for part in parts]))
-    del made_up, parts  # at the paper's size they take 100 MB
+    del made_up, parts  # they would be held twice throughout the training
     return train(enlarged, network.hidden, ridge, steps, network.seed, in_batches=True)
 
 
