@@ -100,7 +100,7 @@ def test_searches_see_no_test_times_and_hand_on_their_winners(paper):
     assert pfi.best(dataset(paper["tune/finer"])) == pfi.best(second)
     winner = pfi.stzfi(pfi.anomalies(FIELDS, CALM), pfi.best(second).replace(lead=2), surrogates=0)
     assert_same(paper["importance/winner"], winner)
-    assert "Nothing was tested" in summary(paper)["importance/winner"][0]
+    assert paper["importance/winner/findings/p_overall"].notnull().any()  # the test needs no surrogates
 
 
 def test_skill_on_later_times_and_other_members(paper):

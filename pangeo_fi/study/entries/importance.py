@@ -11,6 +11,7 @@ from dask.tokenize import tokenize
 
 import pangeo_fi as pfi
 from pangeo_fi.data.cf.labels import MEMBER
+from pangeo_fi.errors import InputError
 from pangeo_fi.forecasters.stored import as_text, from_text
 from pangeo_fi.importance.ensemble import EnsembleAnalysis
 from pangeo_fi.importance.forecast_data import ForecastData, modes_to_find
@@ -72,7 +73,10 @@ class ImportanceEntry(Importance, ForecasterEntry):
         if "target" in result.dims:
             by_target = [result.sel(target=name).assign_attrs(target=name) for name in result["target"].values]
         skill = [line for one in by_target for line in skill_lines(one, scored_on)]
-        found = statements(dataset(node.children["findings"]))
+        try:
+            found = statements(dataset(node.children["findings"]))
+        except InputError as from_an_earlier_release:  # its figures and errors still hold
+            found = [str(from_an_earlier_release)]
         return [*found, *coverage_lines(result), *skill, *_doubts(node)]
 
 

@@ -35,30 +35,27 @@ def skill_lines(result: xr.Dataset, scored_on: str) -> list[str]:
     baselines = ", ".join(f"{name} {found[name]:.3g}" for name in _BASELINES if name in found)
     lines = [f"RMSE for {target} on {scored_on}: {called} {found['network']:.3g}, {baselines}."]
 
-    subject = f"The {called}"
-    if "rmse_held_out" in result:
-        result = result.assign(rmse=result["rmse_held_out"])
-        subject = f"On held-out data the {called}"
-    if unbeaten := _unbeaten(result):
-        lines.append(f"{subject} does not beat {' or '.join(unbeaten)}, so its importances mean little.")
-    elif "beats_persistence" in result:
-        is_present = result["rmse_persistence"].notnull().any("time")
-        if losses := int((is_present & ~result["beats_persistence"]).sum()):
-            cases = int(is_present.sum())
-            lines.append(f"{subject} beats persistence on average, but not in {losses} of {cases} cases.")
+    if "rmse_held_out" in result:  # the statements of its findings tell of persistence
+        unbeaten = _unbeaten(result.assign(rmse=result["rmse_held_out"]), ["climatology"])
+        return lines + [f"On held-out data the {called} does not beat {baseline}." for baseline in unbeaten]
+
+    if unbeaten := _unbeaten(result, ["persistence", "climatology"]):
+        lines.append(f"The {called} does not beat {' or '.join(unbeaten)}, so its importances mean little.")
+    elif "caution" in result.attrs:  # it wins on average, but not in every run
+        lines.append(result.attrs["caution"])
     return lines
 
 
-def _unbeaten(result: xr.Dataset) -> list[str]:
-    """The baselines that are as good as the forecaster, with the leads where there are several."""
+def _unbeaten(result: xr.Dataset, baselines: list[str]) -> list[str]:
+    """Those of the baselines that are as good as the forecaster, with the leads where there are several."""
     if "lead" not in result.dims:
         found = errors(result)
-        return [name for name in ("persistence", "climatology") if not found["network"] < found[name]]
+        return [name for name in baselines if not found["network"] < found[name]]
     leads: dict[str, list[str]] = {}
     for lead in result["lead"].values:
-        for name in _unbeaten(result.sel(lead=lead)):
+        for name in _unbeaten(result.sel(lead=lead), baselines):
             leads.setdefault(name, []).append(str(lead))
-    return [f"{name} (lead {', '.join(own)})" for name, own in leads.items()]
+    return [f"{name} at lead {', '.join(own)}" for name, own in leads.items()]
 
 
 def coverage_lines(result: xr.Dataset) -> list[str]:
