@@ -10,6 +10,11 @@ import pytest
 pytestmark = pytest.mark.slow
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+REAL_FILES = {
+    "teleconnection": ["indices/nina34.data", "quirks/psl_ERA5_mon_194001-202212.nc"],
+    "models": ["forcing/tau.line_2012.12.txt", "cmip6-regions/tas_annual_ar6_regions.nc"],
+}
+"""What a notebook tells its reader to fetch. The others need no file."""
 
 
 def execute(notebook, folder, monkeypatch):
@@ -29,10 +34,13 @@ def figures_drawn(cell):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_the_notebook_runs_and_each_cell_shows_each_of_its_figures_once(path, tmp_path, monkeypatch):
+def test_the_notebook_runs_and_each_cell_shows_each_of_its_figures_once(path, tmp_path, monkeypatch, request):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells), "clear the outputs"
+    for file in map(Path, REAL_FILES.get(path.stem, [])):
+        assert f"`{file.name}`" in notebook.cells[0].source
+        (tmp_path / file.name).symlink_to(request.getfixturevalue("data") / file)
 
     cells = execute(notebook, tmp_path, monkeypatch)
 

@@ -3,27 +3,32 @@
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 from PIL import Image
 
 import pangeo_fi as pfi
-from pangeo_fi.plot import style
 
+ERUPTION = "1991-06"
 
-@style.styled
-def draw(aerosol):
-    figure, ((upper,), (lower,)) = style.panels(2, 1, size=(6.6, 1.55), right=0.95, top=0.55)
-    pfi.plot.importance(aerosol, event="1991-06", ax=upper)
-    pfi.plot.importance_by_lat(aerosol, event="1991-06", ax=lower)
-    upper.set(xlabel="", xlim=lower.get_xlim())
-    upper.tick_params(labelbottom=False)
-    upper.get_legend().get_texts()[-1].set_text("Pinatubo erupts")
-    upper.set_title("When aerosol helps to forecast temperature at 50 hPa, in MERRA-2")
-    lower.set_title("At which latitudes")
-    return figure
+ds = pfi.open_fields(sys.argv[1])
+model = pfi.ESN(target="T050", inputs=["TOTEXTTAU", "T050"])
+importance = pfi.stzfi(pfi.anomalies(ds), model)
+found = pfi.findings(importance)
+effect = pfi.response(ds, model, to="TOTEXTTAU")
+print(*pfi.statements(found), sep="\n")
 
+peak = effect.isel(time=effect["response"].argmax("time"))
+size = f"{peak['response']:.1f} K ({peak['lower']:.1f} to {peak['upper']:.1f})"
+when = peak["time"].dt.strftime("%B %Y").item()
 
-z = pfi.anomalies(pfi.open_fields(sys.argv[1]))
-result = pfi.stzfi(z, pfi.ESN(target="T050", inputs=["TOTEXTTAU", "T050"]))
+figure, (upper, lower) = plt.subplots(2, figsize=(7.4, 4.6), layout="constrained")
+pfi.plot.importance(importance, findings=found, features="TOTEXTTAU", event=ERUPTION, ax=upper)
+pfi.plot.response(effect, event=ERUPTION, ax=lower)
+upper.set_title("When aerosol helps to forecast temperature at 50 hPa, in MERRA-2", loc="left", fontsize="medium")
+upper.set(xlabel="", xlim=lower.get_xlim())
+upper.tick_params(labelbottom=False)
+lower.set_title(f"Global-mean warming there, by a linear fit: up to {size}, in {when}", loc="left", fontsize="medium")
+
 file = Path(__file__).with_suffix(".png")
-draw(result.sel(feature=["TOTEXTTAU"])).savefig(file, dpi=170)
+figure.savefig(file, dpi=160)
 Image.open(file).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(file, optimize=True)

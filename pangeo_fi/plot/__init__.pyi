@@ -2,6 +2,8 @@ from .fields import eofs as eofs
 from .fields import global_means as global_means
 from .fields import variance_explained as variance_explained
 from .fields import zonal_means as zonal_means
+from .links import agreement as agreement
+from .links import gain as gain
 from .pathways import pathway as pathway
 from .response import response as response
 from .response import response_map as response_map

@@ -55,7 +55,7 @@ def labels(figure):
     """Every title, axis label and note."""
     shown = [ax for ax in figure.axes if ax.get_visible()]
     texts = [child for ax in shown for child in [*ax.get_children(), ax.xaxis.label, ax.yaxis.label]]
-    return [text for text in [*texts, *figure.texts] if isinstance(text, Text) and text.get_text()]
+    return [text for text in [*texts, *figure.texts] if isinstance(text, Text) and text.get_text().strip()]
 
 
 def assert_fits(figure):

@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 import pangeo_fi as pfi
 from pangeo_fi.study.report.page import write_report
 from pangeo_fi.study.report.summary import summary
+from pangeo_fi.study.store.groups import dataset
 from tests.study.studies import NETWORK, run, simulated, write
 
 pytestmark = pytest.mark.slow
@@ -110,10 +111,13 @@ def test_findings_come_first_and_are_those_of_the_summary(study):
 def test_every_figure_is_a_file_and_is_inside_the_page(study):
     _, folder = study
     shown = {figure.code.text: figure.img["src"] for figure in read(folder)("figure")}
+    found = {name: study[0][f"importance/{name}/findings"].dataset for name in ("zero", "conditional", "odd")}
+    linked = [name for name, own in found.items() if (own.informative & ~own.own_past).any()]
     assert set(shown) == {path.name for path in folder.glob("*.png")}
     assert {name.removesuffix(".png") for name in shown} == {
         *(f"{kind}-{name}" for kind, names in ENTRIES.items() for name in names),
         *(f"importance-zero-{word}" for word in ("methods", "by-lat", "by-region", "map")),
+        *(f"importance-{name}-gain" for name in linked),
         *(f"importance-{name}-by-lat" for name in ("conditional", "odd")),
         *(f"fields-{word}" for word in ("global-means", "zonal-means", "eofs", "variance")),
     }
@@ -181,7 +185,7 @@ def test_the_methods_state_each_entrys_own_settings_and_cite_what_they_list(stud
     assert "1991-12 and 1992-12" in paragraphs["Cross-validation: a"]
     cited = set(re.findall(r"(\w+)(?: et al\.| and \w+), (\d{4})", " ".join(paragraphs.values())))
     *listed, _ = (re.match(r"(\w+).*?(\d{4}|$)", one.text).groups() for one in page.select(".reference"))
-    assert cited == set(listed) == {("Goode", "2024"), ("McDermott", "2019"), ("Ries", "2025")}
+    assert cited == set(listed) == {("Candès", "2018"), ("Goode", "2024"), ("McDermott", "2019"), ("Ries", "2025")}
 
 
 @pytest.fixture(scope="module")
@@ -233,8 +237,14 @@ def test_models_taken_one_at_a_time_are_compared_and_what_was_left_out_is_listed
 
     page, files = read(folder), [path.name for path in folder.iterdir()]
     assert all(re.fullmatch(r"[\w-]{1,100}\.(png|pdf|html)", name) for name in files)
-    assert len(page("img")) == len({name.lower() for name in files if name.endswith(".pdf")}) == 1 + 2 * (2 + 4)
-    assert "Each model" in page.figcaption.text
+    assert len(page("img")) == len({name.lower() for name in files if name.endswith(".pdf")}) >= 2 + 2 * (2 + 4)
+    counted, compared = (caption.text for caption in page("figcaption")[:2])
+    assert counted.startswith("How many models")
+    assert compared.startswith("Each model")
+    assert next(iter(summary(tree))) == "importance/a"
+    assert summary(tree)["importance/a"] == pfi.statements(
+        pfi.agreement({path: dataset(tree[f"{path}/findings"]) for path in tree.attrs["entries"]})
+    )
     sources, left_out = page.find(id="sources"), page.find(id="omissions")
     assert sorted(row[:2] for row in rows(sources)) == [[store["zstore"], "AOD, T050"] for store in stores[:2]]
     ((what, why),) = rows(left_out)

@@ -147,7 +147,11 @@ def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
         figure = figure_of(ax)
         _make_room(figure, layout.set_legend(figure, entries))
     else:
-        _make_legend(ax, entries, _legend_font(), 0.9 * size_in_points(ax)[0], loc="lower left").set_label(_ABOVE_TITLE)
+        made = _make_legend(ax, entries, _legend_font(), 0.9 * size_in_points(ax)[0], loc="lower left")
+        # A layout narrows a panel whose legend sticks out, so that it sticks out further, until the panel is gone. So
+        # the legend is kept out of the layout, and a blank above the panel holds its height.
+        made.set(label=_ABOVE_TITLE, in_layout=False)
+        ax.annotate(" ", (0, 1), (0, 0), "axes fraction", "offset points", va="top", label=_ABOVE_TITLE)
 
 
 def tick_names(names: Sequence[object] | np.ndarray, characters: int = 22) -> list[str]:
@@ -270,8 +274,11 @@ def _lift_legend(ax: Axes, texts: list[Text]) -> None:
     shown = ax.get_legend()
     if shown is None or shown.get_label() != _ABOVE_TITLE:
         return
-    titles = [text for text in texts if text.get_text() and text.get_position()[1] >= 1]
+    titles = [text for text in texts if text.get_text().strip() and text.get_position()[1] >= 1]
     top = max((text.get_window_extent().y1 for text in titles), default=ax.bbox.y1)
     figure = figure_of(ax)
-    lift = ScaledTranslation(0, (top - ax.bbox.y1) / figure.dpi, figure.dpi_scale_trans)
-    shown.set_bbox_to_anchor((0, 1), ax.transAxes + lift)
+    inches = (top - ax.bbox.y1) / figure.dpi + 0.03
+    shown.set_bbox_to_anchor((0, 1), ax.transAxes + ScaledTranslation(0, inches, figure.dpi_scale_trans))
+    for blank in ax.texts:
+        if blank.get_label() == _ABOVE_TITLE:
+            blank.set_position((0, 72 * (inches + shown.get_window_extent().height / figure.dpi)))

@@ -180,7 +180,10 @@ def colorbar(
     width, height = extent.width / figure.dpi, extent.height / figure.dpi
     across, along = (height, width) if below else (width, height)
     length = min(along, 3)
-    shape = {"shrink": length / along, "aspect": length / 0.1, "location": "bottom" if below else "right"}
+    # A map keeps its shape, so it may be smaller than the place that the bar is measured against.
+    place = mpl.transforms.Bbox.union([ax.get_position(original=True) for ax in beside])
+    room = place.width * figure.get_figwidth() if below else place.height * figure.get_figheight()
+    shape = {"shrink": min(length / room, 1), "aspect": length / 0.1, "location": "bottom" if below else "right"}
     if not below:
         shape["pad"] = 0.08 / across
     elif own_layout(beside[0]):

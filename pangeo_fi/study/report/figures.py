@@ -10,11 +10,13 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from pangeo_fi import plot
+from pangeo_fi.data.cf.labels import MODEL
 from pangeo_fi.data.cf.times import label
-from pangeo_fi.plot.drawing.compare import shortest_lead
+from pangeo_fi.inference.agreement import agreement
+from pangeo_fi.plot.drawing.compare import compared, shortest_lead
 from pangeo_fi.plot.drawing.geography import mappable
 from pangeo_fi.plot.drawing.timeline import over_runs
-from pangeo_fi.study.report.summary import alike, stored_findings
+from pangeo_fi.study.report.summary import alike, counted_models, stored_findings
 from pangeo_fi.study.store.groups import dataset
 
 Drawn = Iterator[tuple[str, str, Figure]]
@@ -39,6 +41,7 @@ def _child(node: xr.DataTree, name: str) -> xr.Dataset | None:
 
 
 def _importance(node: xr.DataTree, event: str | None) -> Drawn:
+    yield from _agreement(node, event)
     for differing, caption in _COMPARISONS.items():
         if len(entries := alike(node, differing)) > 1:
             results = {name: dataset(entry) for name, entry in entries.items()}
@@ -52,8 +55,26 @@ def _importance(node: xr.DataTree, event: str | None) -> Drawn:
         caption += " A grey band reaches the level that noise passes at 1 time in 20 of a run."
     calm = _child(node, "counterfactual")
     yield "", caption, plot.importance(result, counterfactual=calm, findings=findings, event=event)
-    if not part:  # a panel for every part would be dozens
-        yield from _where(result, findings, event)
+    if part:  # a panel for every part would be dozens
+        return
+    if findings is not None and (findings["informative"] & ~findings["own_past"]).any():
+        caption = "The share of the target's variance that only each input explains, less what chance would."
+        yield "gain", caption, plot.gain(findings)
+    yield from _where(result, findings, event)
+
+
+def _agreement(node: xr.DataTree, event: str | None) -> Drawn:
+    """The count of models, whether they are one entry's runs or have an entry each."""
+    counts, findings = counted_models(node), stored_findings(node)
+    models = [dim for dim in MODEL if findings is not None and findings.sizes.get(dim, 1) > 1]
+    if findings is not None and models:
+        counts = agreement(findings, models[0])
+    if counts is None:
+        return
+    for name, one in compared(shortest_lead(counts), "informative", ["feature", "lead"], "auto", "").items():
+        if one["informative"].size == one.sizes["feature"]:  # else there are too many experiments to draw
+            caption = "How many models find each link, with what sign, and at which times."
+            yield f"agreement {name}", f"{name}: {caption}" if name else caption, plot.agreement(one, event=event)
 
 
 def _where(result: xr.Dataset, findings: xr.Dataset | None, event: str | None) -> Drawn:

@@ -13,6 +13,11 @@ REFERENCES = {
     "Anderson and Stock": (
         "Anderson and Stock (2022). An interpretable model of climate change using correlative learning."
     ),
+    "Candès et al.": (
+        "Candès, E., Fan, Y., Janson, L. and Lv, J. (2018). Panning for gold: 'model-X' knockoffs for high dimensional "
+        "controlled variable selection. Journal of the Royal Statistical Society B, 80, 551–577. "
+        "doi:10.1111/rssb.12265."
+    ),
     "Goode et al.": (
         "Goode, K., Ries, D. and McClernon, K. (2024). Characterizing climate pathways using feature importance on "
         "echo state networks. Statistical Analysis and Data Mining, 17(4)."
@@ -128,10 +133,11 @@ def _link_test(node: xr.DataTree) -> str:
     if "draws" not in found:  # stored by a release with another test
         return ""
     return (
-        "An input is said to inform the target if its past covaries with the target beyond the target's own past, the "
-        "other inputs' past and any slow change that they share. That was tested against "
-        f"{found['draws']} random draws, at a level of {100 * found['level']:g}% over all the study's inputs together. "
-        "It shows association, not cause."
+        "An input is said to inform the target if its past tells of the target beyond the target's own past, the other "
+        "inputs' past and any slow change that they share. That was judged by a conditional randomization test "
+        f"(Candès et al., 2018), against {found['draws']} copies of the input drawn from its own autoregression, at a "
+        f"family-wise level of {100 * found['level']:g}% over all the study's inputs. The test does not use the "
+        "forecaster, and a driver that is not among the inputs could still cause a link."
     )
 
 

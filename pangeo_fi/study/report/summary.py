@@ -5,6 +5,8 @@ from typing import Any
 
 import xarray as xr
 
+from pangeo_fi.inference.agreement import agreement
+from pangeo_fi.inference.statements import statements
 from pangeo_fi.study.config.settings import KINDS
 from pangeo_fi.study.store.groups import dataset
 
@@ -12,10 +14,26 @@ _MAY_DIFFER = {"model": (), "method": ("name", "repeats", "surrogates", "regions
 
 
 def summary(tree: xr.DataTree) -> dict[str, list[str]]:
-    """The statements about each entry, by its path in the store."""
+    """The statements about each entry, by its path in the store.
+
+    Where models are taken one at a time, a count of them comes first, under the path without a model's name.
+    """
     kinds = {kind.kind: kind for kind in KINDS}
     nodes = dict(tree.subtree_with_keys)
-    return {path: kinds[path.split("/")[0]].describe(nodes[path]) for path in tree.attrs["entries"]}
+    lines = {}
+    for path in tree.attrs["entries"]:
+        if (counts := counted_models(nodes[path])) is not None:
+            lines[path.partition(".")[0]] = statements(counts)
+        lines[path] = kinds[path.split("/")[0]].describe(nodes[path])
+    return lines
+
+
+def counted_models(node: xr.DataTree) -> xr.Dataset | None:
+    """The `agreement` of the models that were taken one at a time, if `node` is the entry of the first of them."""
+    if stored_findings(node) is None:
+        return None
+    found = {model: own for model, entry in alike(node, "model").items() if (own := stored_findings(entry)) is not None}
+    return agreement(found) if len(found) > 1 else None
 
 
 def stored_findings(node: xr.DataTree) -> xr.Dataset | None:
