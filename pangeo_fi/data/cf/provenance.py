@@ -38,7 +38,7 @@ def joined(fields: Iterable[xr.DataArray], runs: Iterable[Mapping[str, Any]] | N
     """The attribute of a variable made of `fields`, each of which may be one of the `runs`."""
     fields = list(fields)
     labels = [{}] * len(fields) if runs is None else runs
-    unique = {}
+    unique: dict[str, None] = {}
     for field, run in zip(fields, labels, strict=True):
         for source in _records(field):
             source["run"] |= run

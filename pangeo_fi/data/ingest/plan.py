@@ -149,7 +149,10 @@ def _after(before: xr.DataArray, new: xr.DataArray) -> xr.Dataset:
 
 
 def _tidy(stored: xr.Dataset, name: str, folder: Folder) -> xr.DataArray:
+    """The stored field with its values and attributes as they are: what is missing was settled when it was ingested."""
     [field] = tidy_fields(stored, folder.name, variables=[name], missing=[])
+    stored_attrs = {key: value for key, value in stored[name].attrs.items() if key in field.attrs}
+    field.attrs = stored_attrs | provenance.record(folder.name, "", name)
     return field
 
 

@@ -179,10 +179,3 @@ def _flush_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def fingerprint(url: Location, storage_options: Options = None) -> str:
-    from pangeo_fi.data.storage import fingerprints, paths
-
-    [(url, kind), *_] = paths.expand(url, storage_options)
-    return fingerprints.UNCHECKED.get(kind) or fingerprints.file_fingerprint(url, storage_options)

@@ -11,8 +11,10 @@ import math
 import os
 import tempfile
 import uuid
+import weakref
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -44,7 +46,8 @@ def open_file(url: Location, storage_options: Options = None) -> xr.Dataset:
             return _open_on_disk(url)
         remote = _RemoteFile(url, start.startswith(HDF5), options_for(url, storage_options))
         if not remote.is_hdf5:
-            _require_whole(_downloaded(remote).name, start, where)
+            copy = _downloaded(remote)
+            _require_whole(copy.name, start, where)
         return retrying(remote.open, url, storage_options)
     except (StoreError, FileNotFoundError, PermissionError) as error:
         raise failure(error, url, storage_options) from None
@@ -136,11 +139,19 @@ class _RemoteFile:
         return fs.open(path, **_BLOCKS)
 
 
+class _TemporaryCopy:
+    """An empty file that is deleted once nothing refers to this, or else at exit."""
+
+    def __init__(self) -> None:
+        descriptor, self.name = tempfile.mkstemp(suffix=".nc")
+        os.close(descriptor)
+        weakref.finalize(self, Path(self.name).unlink, missing_ok=True)
+
+
 @functools.lru_cache(maxsize=32)
-def _downloaded(file: _RemoteFile) -> IO[bytes]:
-    """A copy that is deleted when it leaves this cache."""
+def _downloaded(file: _RemoteFile) -> _TemporaryCopy:
     fs, path = filesystem(file.url, file.options)
-    copy = tempfile.NamedTemporaryFile(suffix=".nc")  # noqa: SIM115
+    copy = _TemporaryCopy()
     retrying(lambda: fs.get_file(path, copy.name), file.url, file.options)
     return copy
 

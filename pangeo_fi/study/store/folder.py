@@ -1,3 +1,0 @@
-from pangeo_fi.data.storage.folder import Folder
-
-__all__ = ["Folder"]
