@@ -1,5 +1,7 @@
 """What a file is, by its first bytes. Downloads often have a name that says otherwise."""
 
+import codecs
+
 from pangeo_fi.data.storage.locations import Options, filesystem
 from pangeo_fi.data.storage.retries import retrying
 from pangeo_fi.errors import StoreError
@@ -22,6 +24,8 @@ def first_bytes(url: str, storage_options: Options = None) -> bytes:
 
 def is_text(start: bytes) -> bool:
     """Whether a file that starts so may be a table. A file of zeros, and an empty one, are not."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return True
     return bool(start) and b"\0" not in start and not start.startswith((b"CDF", HDF5)) and not _other_format(start)
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from pangeo_fi.data.storage.folder import Folder
 from pangeo_fi.errors import InputError, StoreError, unknown
 from pangeo_fi.study.store.groups import dataset, join, read_small
-from pangeo_fi.study.store.store import Store, is_within, versions, writing  # noqa: F401
+from pangeo_fi.study.store.store import Store, is_within, writing
 
 
 def save(

@@ -81,7 +81,8 @@ class Store:
 
     def _require_empty(self, names: list[str]) -> None:
         for name in sorted(names):
-            if name == OWN_FOLDER or finished_name(name) == METADATA != name:
+            is_draft_of_root = name != METADATA and finished_name(name) == METADATA
+            if name == OWN_FOLDER or is_draft_of_root:
                 continue
             if name == "." or self.folder.sizes(name):
                 what = "a file" if name == "." else f"a folder with {name} in it"
