@@ -5,10 +5,9 @@ import xarray as xr
 import pangeo_fi as pfi
 from pangeo_fi.importance.response import reference, regression, rollout
 from pangeo_fi.importance.response.autoregression import System
-from pangeo_fi.importance.response.terms import annual_cycle
 from tests.importance import response_worlds as worlds
 
-MODEL = pfi.Linear(target="Y", inputs=["X", "Y"], modes=8)
+MODEL = pfi.Linear(target="Y", inputs=["X", "Y"], modes={"Y": 8})
 NORTH = {"north": {"lat": [30, 90]}, "south": {"lat": [-90, -30]}}
 
 
@@ -138,7 +137,7 @@ def test_a_period_sets_the_usual_state():
 
 
 def test_weather_has_no_events_and_an_eruption_is_one():
-    rng, cycle = np.random.default_rng(5), annual_cycle(240, 12)
+    rng, cycle = np.random.default_rng(5), np.tile(np.eye(12), (20, 1))
     scores = worlds.weather(rng, 240)[:, ::40]
     assert reference.ordinary_times(scores, cycle).all()
     load = worlds.plumes(rng, 240, 1)
@@ -152,7 +151,7 @@ def test_with_many_times_the_posterior_is_that_of_least_squares():
     x = rng.standard_normal((2000, 3)) + rng.standard_normal((2000, 1))
     y = x @ [1.0, -2.0, 3.0] + rng.standard_normal(2000)
     equations = regression.Equations((x.T @ x)[None], (x.T @ y)[None], np.array([y @ y]), 2000)
-    draws = regression.posterior_draws(equations, regression.Prior(np.ones((1, 3)), [np.arange(3)]), rng)[:, 0]
+    draws = regression.posterior_draws(equations, regression.Prior(np.ones((1, 3)), [np.arange(3)]), 0)[:, 0]
     error = np.sqrt(np.diag(np.linalg.inv(x.T @ x)))
     assert (abs(draws.mean(0) - np.linalg.lstsq(x, y)[0]) < 0.3 * error).all()
     np.testing.assert_allclose(draws.std(0), error, rtol=0.15)
@@ -181,7 +180,7 @@ def test_rolling_forward_matches_a_plain_loop_and_an_explosive_draw_is_damped():
         (lambda ds: pfi.response(ds, MODEL, to="x"), "'X'"),
         (lambda ds: pfi.response(pfi.anomalies(ds), MODEL, to="X"), "Pass the raw fields"),
         (lambda ds: pfi.response(ds, MODEL, to="X", anomalies={"standardize": True}), "cannot be standardized"),
-        (lambda ds: pfi.response(ds.isel(time=slice(30)), MODEL, to="X"), "needs 36"),
+        (lambda ds: pfi.response(ds.isel(time=slice(30)), MODEL, to="X"), "needs 39"),
         (lambda ds: pfi.response(ds, MODEL.replace(lags=40), to="X"), "at most 13 lags"),
         (lambda ds: pfi.response(ds, MODEL, to="X", within_step=["Z"]), "within_step"),
         (lambda ds: pfi.response(ds["X"], MODEL, to="X"), "needs a Dataset"),

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pangeo_fi.importance.response.regression import Equations, Prior, posterior_draws
-from pangeo_fi.importance.response.terms import lagged, slow_terms, without
+from pangeo_fi.importance.response.terms import by_lag, slow_terms
+from pangeo_fi.inference.link.regression import without
 
 MEMORY_MODES = 6
 """The modes of the target that pass a change on to other series. Later ones respond, and remember it themselves."""
@@ -65,14 +66,19 @@ class System(NamedTuple):
 
 
 def fit(
-    members: Sequence[Member], cycle: np.ndarray, years: float, lags: np.ndarray, at_once: Sequence[bool], seed: int
+    members: Sequence[Member],
+    cycle: np.ndarray,
+    trend: np.ndarray,
+    lags: np.ndarray,
+    at_once: Sequence[bool],
+    seed: int,
 ) -> System:
     """One autoregression for all the members of an ensemble.
 
     Args:
         members: Runs of one model under one forcing.
         cycle: The terms of the mean and the annual cycle, over (time, term).
-        years: The length of a run.
+        trend: Polynomials over (time, degree), from the straight line on.
         lags: The numbers of steps after which a series is felt, in rising order.
         at_once: For each other input and then for the target, whether it responds within the time step.
         seed: Of the draws.
@@ -82,13 +88,13 @@ def fit(
     inputs = np.stack([member.forcing for member in members])
     series = np.stack([member.series for member in members])
     has_event = any(member.in_event.any() for member in members)
-    removed, curves = slow_terms(cycle[start:], years, inputs[:, start:], has_event)
+    removed, curves = slow_terms(cycle[start:], trend[start:], inputs[:, start:], has_event)
     input_unit = _spread(without(removed, inputs[:, start:]), floor=1e-3 * _spread(inputs))
     series_unit = _spread(without(removed, series[:, start:]))
 
     products = 0
     for own_input, own_series in zip(_divided(inputs, input_unit), _divided(series, series_unit), strict=True):
-        columns = np.hstack([lagged(own_input, [0, *lags]), lagged(own_series, [0, *lags]), curves])
+        columns = np.hstack([by_lag(own_input, [0, *lags]), by_lag(own_series, [0, *lags]), curves])
         columns = without(removed, columns)
         products += columns.T @ columns
 
@@ -104,7 +110,7 @@ def fit(
     prior = _prior(input_scale, state_scale, curves.shape[1], lags, count)
     target_modes = slice(sum(widths), sum(widths) + first.target.shape[1])
     prior.scale[target_modes, : (1 + len(lags)) * modes] *= _INTO_A_MODE
-    draws = posterior_draws(equations, prior, np.random.default_rng(seed))
+    draws = posterior_draws(equations, prior, seed)
 
     sizes = [(1 + len(lags)) * modes, len(lags) * states, curves.shape[1]]
     from_input, from_state, _, from_itself = np.split(draws, np.cumsum(sizes), axis=2)

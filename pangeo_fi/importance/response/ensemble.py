@@ -30,7 +30,7 @@ class Question(NamedTuple):
     lags: np.ndarray
     cycle: np.ndarray
     """The terms of the mean and the annual cycle, over (time, term)."""
-    years: float
+    trend: np.ndarray
     find_reference: bool
     """Whether events are left out of the state that counts as no anomaly."""
     at_once: Mapping[str, bool]
@@ -119,7 +119,7 @@ def _fit(question: Question, *prepared: _Prepared | None) -> _Fit | None:
         else:
             own = [[*member.others, member.target][number] for member in members]
             at_once.append(follows(own, [member.input for member in members], question.cycle))
-    system = autoregression.fit(members, question.cycle, question.years, question.lags, at_once, question.seed)
+    system = autoregression.fit(members, question.cycle, question.trend, question.lags, at_once, question.seed)
     return _Fit(rollout.stable(system), at_once)
 
 

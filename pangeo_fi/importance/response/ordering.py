@@ -12,7 +12,8 @@ import numpy as np
 import scipy.linalg
 import scipy.special
 
-from pangeo_fi.importance.response.terms import lagged, without
+from pangeo_fi.importance.response.terms import by_lag
+from pangeo_fi.inference.link.regression import without
 
 _LEVEL = 0.01
 _LEADING_MODES = 3
@@ -32,7 +33,7 @@ def follows(variable: Sequence[np.ndarray], leader: Sequence[np.ndarray], cycle:
 
 
 def _now_and_before(members: Sequence[np.ndarray], basis: np.ndarray) -> list[np.ndarray]:
-    pairs = [without(basis, lagged(scores[:, :_LEADING_MODES], [0, 1])) for scores in members]
+    pairs = [without(basis, by_lag(scores[:, :_LEADING_MODES], [0, 1])) for scores in members]
     return np.hsplit(np.vstack(pairs), 2)
 
 

@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 WARM_UP_SWEEPS = 25
 SWEEPS = 100
 DRAWS_PER_SWEEP = 4
+_ALL_SWEEPS = WARM_UP_SWEEPS + SWEEPS
 
 
 class Equations(NamedTuple):
@@ -38,61 +39,64 @@ class Prior(NamedTuple):
     predictors by a half-Cauchy factor of its own, so that they matter, or do not, together. -1 is in no group."""
 
 
-def posterior_draws(equations: Equations, prior: Prior, rng: np.random.Generator) -> np.ndarray:
-    """Coefficients over (draw, equation, predictor)."""
+def posterior_draws(equations: Equations, prior: Prior, seed: int) -> np.ndarray:
+    """Coefficients over (draw, equation, predictor).
+
+    Each equation has random numbers of its own, so that one more at the end, for a region, changes none of the others.
+    """
     count, predictors = equations.cross_products.shape
+    streams = np.random.default_rng(seed).spawn(count)
     diagonal = np.arange(predictors)
     memberships = [grouping[:, None] == np.unique(grouping[grouping >= 0]) for grouping in prior.groupings]
     squared_factors = [np.ones((count, membership.shape[1])) for membership in memberships]
     variance = prior.scale**2
 
+    def gammas(shape: np.ndarray) -> np.ndarray:
+        """Over (sweep, equation, ...)."""
+        return np.stack([stream.standard_gamma(shape, (_ALL_SWEEPS, len(shape))) for stream in streams], axis=1)
+
+    for_noise = gammas(np.full(DRAWS_PER_SWEEP, equations.degrees_of_freedom / 2))
+    for_auxiliaries = [gammas(np.ones(membership.shape[1])) for membership in memberships]
+    for_factors = [gammas((membership.sum(0) + 1) / 2) for membership in memberships]
+
     kept = []
-    for _ in range(WARM_UP_SWEEPS + SWEEPS):
+    for sweep in range(_ALL_SWEEPS):
         precision = equations.predictor_products.copy()
         precision[:, diagonal, diagonal] += 1 / variance
-        coefficients, noise = _draw_given_prior(equations, precision, rng)
+        mean, unexplained, departures = _posterior(equations, precision, streams)
+        noise = np.sqrt(unexplained / 2 / for_noise[sweep].T)
+        coefficients = mean + noise[:, :, None] * departures
         kept.append(coefficients)
 
         squares = (coefficients[0] / noise[0][:, None]) ** 2
-        for squared_factor, membership in zip(squared_factors, memberships, strict=True):
-            evidence = squared_factor * ((squares / variance) @ membership)
-            updated = _draw_squared_factor(squared_factor, evidence, membership.sum(0), rng)
-            variance *= np.exp(np.log(updated / squared_factor) @ membership.T)
-            squared_factor[:] = updated
+        for number, membership in enumerate(memberships):
+            previous = squared_factors[number]
+            evidence = previous * ((squares / variance) @ membership)
+            auxiliary = (1 + 1 / previous) / for_auxiliaries[number][sweep]
+            drawn = (1 / auxiliary + evidence / 2) / for_factors[number][sweep]
+            squared_factors[number] = drawn.clip(1e-6, 1e4)  # or an exact fit would leave no precision to factorize
+            variance = variance * np.exp(np.log(squared_factors[number] / previous) @ membership.T)
     return np.concatenate(kept[WARM_UP_SWEEPS:])
 
 
-def _draw_squared_factor(
-    previous: np.ndarray, squares: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """The next squared factor of each group, given the sum of `squares` of its standardized coefficients."""
-    auxiliary = _inverse_gamma(1, 1 + 1 / previous, rng)
-    drawn = _inverse_gamma((sizes + 1) / 2, 1 / auxiliary + squares / 2, rng)
-    return drawn.clip(1e-6, 1e4)  # or an exact fit would leave no precision to factorize
+def _posterior(
+    equations: Equations, precision: np.ndarray, streams: list[np.random.Generator]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Under a fixed prior: the mean coefficients, the sum of squares that is left, and draws about the mean.
 
-
-def _draw_given_prior(
-    equations: Equations, precision: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients over (draw, equation, predictor), and the noise's standard deviation over (draw, equation)."""
+    The draws are over (draw, equation, predictor), for noise of unit variance.
+    """
     count, predictors = equations.cross_products.shape
-    shocks = rng.standard_normal((count, DRAWS_PER_SWEEP, predictors))
     mean = np.empty((count, predictors))
     explained = np.empty(count)
-    departures = np.empty_like(shocks)
-    for equation in range(count):
+    departures = np.empty((DRAWS_PER_SWEEP, count, predictors))
+    for equation, stream in enumerate(streams):
         root, _ = lapack.dpotrf(precision[equation].T, overwrite_a=True, clean=False)
         whitened, _ = lapack.dtrtrs(root, equations.cross_products[equation], trans=1)
-        solved, _ = lapack.dtrtrs(root, np.vstack([whitened, shocks[equation]]).T)
+        shocks = stream.standard_normal((DRAWS_PER_SWEEP, predictors))
+        solved, _ = lapack.dtrtrs(root, np.vstack([whitened, shocks]).T)
         explained[equation] = whitened @ whitened
         mean[equation] = solved[:, 0]
-        departures[equation] = solved[:, 1:].T
-
+        departures[:, equation] = solved[:, 1:].T
     unexplained = np.maximum(equations.squares - explained, 1e-12 * equations.degrees_of_freedom)
-    half_squares = np.tile(unexplained / 2, (DRAWS_PER_SWEEP, 1))
-    noise = np.sqrt(_inverse_gamma(equations.degrees_of_freedom / 2, half_squares, rng))
-    return mean + noise[:, :, None] * departures.swapaxes(0, 1), noise
-
-
-def _inverse_gamma(shape: float | np.ndarray, scale: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return scale / rng.standard_gamma(shape, scale.shape)
+    return mean, unexplained, departures

@@ -18,13 +18,10 @@ from pangeo_fi.importance.forecast_data import ForecastData, require_forecaster
 from pangeo_fi.importance.response.ensemble import Question, lazy_response
 from pangeo_fi.importance.response.maps import response_maps
 from pangeo_fi.importance.response.rollout import LEVEL
-from pangeo_fi.importance.response.terms import annual_cycle
 from pangeo_fi.inference.calendar import Calendar
 
-INPUT_MODES = 12
-"""The most that are used of the input in question."""
-OTHER_MODES = 20
-"""And of each other input. These are more, since a driver in a mode that is left out would be credited to the first."""
+INPUT_MODES = 20
+"""The most that are used of each input."""
 MOST_LAGS = 13
 LEAST_TIMES = 20
 """That are left to fit on, once the lags, the annual cycle and the slow curves have taken theirs."""
@@ -125,9 +122,9 @@ def question_of(
         raise unknown("input", to, candidates)
     others = tuple(name for name in candidates if name != to)
 
-    steps_per_year = Calendar.of(data.time).steps_per_year
+    calendar = Calendar.of(data.time)
     has_cycle = keywords.get("by", "month") is not None
-    cycle = annual_cycle(len(data.time), steps_per_year if has_cycle else 1)
+    cycle = calendar.cycles() if has_cycle else np.ones((calendar.length, 1))
     lags = np.unique([1, *range(model.lead, model.first + 1, model.lag_step)])
     if len(lags) > MOST_LAGS:
         raise InputError(f"A response takes at most {MOST_LAGS} lags, not {len(lags)}. Lower `lags`.")
@@ -135,7 +132,7 @@ def question_of(
     if len(data.time) < needed:
         raise InputError(f"The series is too short for a response: it has {len(data.time)} times, and needs {needed}.")
 
-    at_once = {model.target: steps_per_year <= 1}  # the atmosphere answers a forcing well within a year
+    at_once = {model.target: calendar.steps_per_year <= 1}  # the air answers a forcing well within a year
     if within_step is not None:
         given = [within_step] if isinstance(within_step, str) else list(within_step)
         at_once = {name: name in given for name in (*others, model.target)}
@@ -143,7 +140,7 @@ def question_of(
             if name not in at_once:
                 raise unknown("variable for `within_step`", name, at_once)
 
-    modes = {name: min(model.modes_of(name), INPUT_MODES if name == to else OTHER_MODES) for name in candidates}
+    modes = {name: min(model.modes_of(name), INPUT_MODES) for name in candidates}
     return Question(
         target=model.target,
         input=to,
@@ -151,7 +148,7 @@ def question_of(
         modes=modes | {model.target: model.modes_of(model.target)},
         lags=lags,
         cycle=cycle,
-        years=len(data.time) / steps_per_year,
+        trend=calendar.trend(),
         find_reference=keywords.get("baseline") is None and keywords.get("period") is None,
         at_once=at_once,
         seed=model.seed,

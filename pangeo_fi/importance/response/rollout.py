@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pangeo_fi.importance.response.autoregression import System
-from pangeo_fi.importance.response.terms import lagged
+from pangeo_fi.importance.response.terms import by_lag
 
 LEVEL = 0.9
 
@@ -31,7 +31,7 @@ def respond(system: System, forcing: np.ndarray) -> Response:
     """The response of every series, from rest, to the input's scores `forcing` over (time, mode)."""
     draws, count, _ = system.from_itself.shape
     memory = system.lags[-1]
-    forcing_by_lag = lagged(np.pad(forcing, ((memory, 0), (0, 0))), [0, *system.lags])
+    forcing_by_lag = by_lag(np.pad(forcing, ((memory, 0), (0, 0))), [0, *system.lags])
     from_input = system.from_input.reshape(draws * count, -1)
     past = np.zeros((memory, draws, count))
 
