@@ -8,18 +8,26 @@ theme:
 
 nav:
   - index.md
+  - Ask:
+      - eruption.md
+      - teleconnection.md
+      - models.md
+      - years.md
   - Use:
       - guide.md
       - studies.md
       - inputs.md
       - archives.md
+      - ingest.md
       - clusters.md
       - figures.md
-      - years.md
       - listenr.md
   - Understand:
-      - method.md
-      - methods.md
+      - anomalies.md
+      - forecasters.md
+      - importance.md
+      - findings.md
+      - response.md
       - paper.md
       - performance.md
   - Operate:
