@@ -1,5 +1,6 @@
 """Getting a cluster ready: the same pangeo-fi, and the libraries it needs, on the scheduler and on every worker."""
 
+import functools
 import os
 import weakref
 from collections import defaultdict
@@ -8,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 from distributed import Client, KilledWorker, LocalCluster, PipInstall
+from distributed.comm import CommClosedError
 from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from pangeo_fi.cluster import remote
@@ -77,7 +79,7 @@ def require_same_package(client: Client) -> None:
         return
     here = remote.describe(())
     scheduler = client.run_on_scheduler(remote.describe, LIBRARIES)
-    workers = client.run(remote.describe, LIBRARIES, on_error="ignore")  # one that is dying takes no tasks
+    workers = _describe_workers(client)
     places = defaultdict(list)
     for place, there in {"the scheduler": scheduler, **workers}.items():
         for fault in _faults(there, here):
@@ -87,6 +89,15 @@ def require_same_package(client: Client) -> None:
         raise InputError(f"This is pangeo-fi {here['version']}, and the cluster cannot run it.{found}")
     if workers:
         _checked.add(client)
+
+
+def _describe_workers(client: Client) -> dict[str, dict[str, Any]]:
+    """A worker that is dying takes no tasks, and is passed over."""
+    describe = functools.partial(client.run, remote.describe, LIBRARIES, on_error="ignore")
+    try:
+        return describe()
+    except CommClosedError:  # a gateway's connection sometimes drops at the first call to a new worker
+        return describe()
 
 
 def _faults(there: dict[str, Any], here: dict[str, Any]) -> list[str]:
