@@ -126,6 +126,7 @@ def test_the_map_of_a_target_of_regions_keeps_them_apart(z, esn):
     )
 
 
+@pytest.mark.filterwarnings("error")
 def test_it_draws_on_the_users_axes_and_leaves_their_settings_alone(result):
     before = dict(mpl.rcParams)
     figure, axes = plt.subplots(2, 3, layout="constrained")

@@ -24,6 +24,9 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST_WORD = 40
 _SMALLEST_TYPE = 0.6
 """How far a label may shrink for its longest word to fit. Past that, the word is broken."""
+_SENTENCE_WIDTH = 14
+_SHORTEST_SIDE = 6.5
+"""In font sizes. A label that is wrapped to less takes so many lines that its panel shrinks further."""
 _LEGEND = {"borderaxespad": 0, "borderpad": 0.3, "columnspacing": 1.2, "handlelength": 1.5, "handletextpad": 0.5}
 _ABOVE_TITLE = "above the title"
 
@@ -120,12 +123,16 @@ def shared_label(axes: np.ndarray, text: str) -> None:
     if len(axes) > 1 and own_layout(axes[0, 0]) and set(axes.flat) >= set(_panels_of(figure)):
         _keep_whole(figure.supylabel(_tidy(text), fontsize=mpl.rcParams["axes.labelsize"], ma="center"))
     else:
-        for ax in axes[:, 0]:
+        first_of_each_row = {round(ax.bbox.y0): ax for ax in axes[::-1, 0]}  # the user's may lie side by side
+        for ax in first_of_each_row.values():
             ylabel(ax, text)
 
 
 def note(axes: np.ndarray, text: str) -> None:
-    """Write a caution under a grid of panels, so that it goes wherever the figure does."""
+    """Write a caution under a grid of panels, so that it goes wherever the figure does.
+
+    Under axes of the user's that are too narrow for a sentence it is left out, since it would crowd them out.
+    """
     if not text:
         return
     corner = axes[-1, 0]
@@ -135,7 +142,7 @@ def note(axes: np.ndarray, text: str) -> None:
         _keep_whole(written)
         _wrap(written, 0.97 * 72 * figure.get_figwidth())
         _make_room(figure, written)
-    else:
+    elif size_in_points(corner)[0] > _SENTENCE_WIDTH * mpl.rcParams["font.size"]:
         _keep_whole(corner.set_xlabel(f"{corner.get_xlabel()}\n{_tidy(text)}".strip(), fontsize="small"))
 
 
@@ -147,7 +154,8 @@ def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
         figure = figure_of(ax)
         _make_room(figure, layout.set_legend(figure, entries))
     else:
-        made = _make_legend(ax, entries, _legend_font(), 0.9 * size_in_points(ax)[0], loc="lower left")
+        points = max(0.9 * size_in_points(ax)[0], _SENTENCE_WIDTH * mpl.rcParams["font.size"])
+        made = _make_legend(ax, entries, _legend_font(), points, loc="lower left")
         # A layout narrows a panel whose legend sticks out, so that it sticks out further, until the panel is gone. So
         # the legend is kept out of the layout, and a blank above the panel holds its height.
         made.set(label=_ABOVE_TITLE, in_layout=False)
@@ -196,6 +204,8 @@ def _wrap(text: Text, points: float) -> bool:
     if font.get_size_in_points() != label.shown_size:
         label.size = font.get_size_in_points()
     font.set_size(label.size)
+    if text.get_rotation():
+        points = max(points, _SHORTEST_SIDE * label.size)
     if not _fits(label.words, font, points):
         longest_word = max(_width(word, font) for word in label.words.split())
         font.set_size(label.size * np.clip(0.97 * points / longest_word, _SMALLEST_TYPE, 1))

@@ -80,10 +80,12 @@ class Timeline:
                 ax.xaxis.set_major_formatter(_year_and_month)
             else:
                 ax.xaxis.set_major_locator(RoundTicks(10, room=1.15, integer=True))
-        for ax in axes[:-1].flat:
-            ax.tick_params(labelbottom=False)
-        for ax in axes[-1]:
-            ax.set_xlabel("Month" if by_month else self.label)
+        bottom = min(ax.bbox.y0 for ax in axes.flat)
+        for ax in axes.flat:
+            if ax.bbox.y0 > bottom + 1:
+                ax.tick_params(labelbottom=False)
+            else:
+                ax.set_xlabel("Month" if by_month else self.label)
         return entries
 
 
