@@ -2,8 +2,6 @@
 
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from dask.system import CPU_COUNT
@@ -38,8 +36,3 @@ def threads() -> int:
     of_each_worker = [worker["nthreads"] for worker in workers_of(client).values()]
     at_full_size = most_workers.get(client, 1) * max(of_each_worker, default=1)
     return max(sum(of_each_worker), at_full_size)
-
-
-def stream[T, R](function: Callable[[T], R], items: Iterable[T], width: int | None = None) -> Iterator[R]:
-    with ThreadPoolExecutor(width) as pool:
-        yield from pool.map(function, items)
