@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from pangeo_fi.inference.link.copies import DRAWS
 
@@ -81,24 +81,30 @@ class Timeline(NamedTuple):
 
     def strongest_event(self) -> np.ndarray:
         """The times of the event that contributes most."""
-        event, scores = self._events()
-        return self.eligible & (event == scores.argmax()) if scores.size else self.eligible
+        times = np.zeros(len(self.eligible), bool)
+        times[max(self._events(), key=lambda event: self.contribution[event].sum(), default=slice(0))] = True
+        return times
 
     def _q_values_of_events(self) -> tuple[np.ndarray, float]:
-        """The input itself says when it could have acted, so each event is tested whole, by Holm's method."""
-        event, scores = self._events()
-        strongest_first = np.argsort(-scores)
-        p = np.ones(len(scores) + 1)  # the last is for the times before the first event
-        remaining = np.arange(len(scores), 0, -1)
-        p[strongest_first] = np.maximum.accumulate(special.ndtr(-scores[strongest_first]) * remaining).clip(max=1)
-        return np.where(self.eligible, p[event], 1), float(p.min())
+        """The input itself says when it could have acted, so the events are tested one by one, by Holm's method.
 
-    def _events(self) -> tuple[np.ndarray, np.ndarray]:
-        """The number of the latest event at each time, or -1, and each event's sum in standard deviations."""
-        starts = np.diff(self.eligible.astype(int), prepend=0) > 0
-        event = np.cumsum(starts) - 1
-        sums, variances = (np.bincount(event[self.eligible], terms[self.eligible]) for terms in self[:2])
-        return event, sums / np.sqrt(variances + 1e-12)
+        Each is tried whole and in its first third, after which the target's own past tells much of the same.
+        """
+        events = self._events()
+        parts = [(event, slice(event.start, event.start + max((event.stop - event.start) // 3, 1))) for event in events]
+        scores = [[self.contribution[part].sum() / np.sqrt(self.variance[part].sum()) for part in two] for two in parts]
+        p = 2 * special.ndtr(-np.reshape(scores, (-1, 2)))
+        q, so_far = np.ones(len(self.eligible)), 0.0
+        for rank, at in enumerate(np.argsort(p.min(1))):
+            adjusted = np.maximum(p[at] * (len(events) - rank), so_far)
+            so_far = adjusted.min()
+            for part, p_part in zip(parts[at], adjusted, strict=True):
+                q[part] = np.minimum(q[part], p_part)
+        return q, float(q.min())
+
+    def _events(self) -> list[slice]:
+        """The unbroken stretches of eligible times."""
+        return [stretch for (stretch,) in ndimage.find_objects(ndimage.label(self.eligible)[0])]
 
     def _stretches(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The start, stop and adjusted p-value of each."""

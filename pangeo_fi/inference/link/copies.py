@@ -35,15 +35,15 @@ class Autoregression(NamedTuple):
     shocks: np.ndarray
 
     @classmethod
-    def fit(cls, x: np.ndarray, slow: np.ndarray, slow_terms: int, drivers: Candidates) -> Autoregression:
-        """Fit patterns over (time, pattern) that lack the `slow` basis, of which `slow_terms` are not cycles."""
+    def fit(cls, x: np.ndarray, given: np.ndarray, drivers: Candidates) -> Autoregression:
+        """Fit patterns over (time, pattern). The `given` terms always enter, and `drivers` if need be."""
         length, fitted = len(x), slice(_SKIPPED, None)
         groups = _LAG_GROUPS[: max(length // _STEPS_PER_GROUP, 2)]
         grouping = np.array([np.isin(np.arange(1, _LAGS + 1), group) for group in groups], float)
         past = np.stack([lagged(x, lag) for lag in range(1, _LAGS + 1)], -1)
 
-        known = orthonormal(np.hstack([slow, past[:, :, 0], past[:, :3, 1]])[fitted])
-        outside = orthonormal(np.hstack([slow[fitted], chosen_terms(drivers, known, x[fitted], lead=1)]))
+        known = orthonormal(np.hstack([given, past[:, :, 0], past[:, :3, 1]])[fitted])
+        outside = orthonormal(np.hstack([given[fitted], chosen_terms(drivers, known, x[fitted], lead=1)]))
         own = without(outside, (past[fitted] @ grouping.T).swapaxes(0, 1))
         gram = own.mT @ own + 1e-6 * np.eye(len(groups))
         memory = np.linalg.solve(gram, own.mT @ x[fitted].T[..., None])[..., 0] @ grouping
@@ -53,9 +53,17 @@ class Autoregression(NamedTuple):
         driven = rest - shocks
         leverage = np.square(outside).sum(1, keepdims=True)  # a fit takes this share of each shock's variance
         shocks[fitted] /= np.sqrt(1 - np.minimum(leverage, 0.9))
-        # Least squares understates memory, and more so for each slow term that was taken out (Kendall 1954).
-        memory[:, 0] += (1 + memory.sum(1)) * (slow_terms + 2) / length
         return cls(_stable(memory), driven, shocks)
+
+    def unbiased(self, slow_terms: int) -> Autoregression:
+        """Least squares understates memory, and more so for each slow term that was taken out (Kendall 1954)."""
+        memory = self.memory.copy()
+        memory[:, 0] += (1 + memory.sum(1)) * (slow_terms + 2) / len(self.shocks)
+        return self._replace(memory=_stable(memory))
+
+    def has_shocks(self) -> bool:
+        """Whether the input is anything more than what drives it."""
+        return bool(np.square(self.shocks[_SKIPPED:]).mean() > 1e-6)
 
     @classmethod
     def forgetful(cls, x: np.ndarray) -> Autoregression:

@@ -21,6 +21,8 @@ MODES = 20
 
 _FEWEST_STEPS = 16  # beyond the slow terms, to test anything
 _STEPS_PER_PATTERN = 15
+_TWINS = 0.7  # the canonical correlation at which two variables move together
+_STEPS_PER_TWIN_PATTERN = 12
 _SAME_CURVE = 0.7  # the correlation at which two trends count as one
 
 type Evidence = dict[str, np.ndarray | float]
@@ -81,14 +83,15 @@ class LinkTest:
         return [found.get(lead, {}) | {"link_own_past": own_past} for lead in leads]
 
     def _link(self, feature: TestedFeature, leads: list[int]) -> list[Evidence]:
+        own = [self.scores[name] for name in feature.inputs] if feature.part is None else [feature.part]
+        events = np.any([event_times(values) for values in own], 0)
         roles, slow_terms = self._roles(feature, self.slow), self.trend
         if roles.x.size and roles.y.size and self.calendar.length >= 2 * (self.slow.shape[1] + _FEWEST_STEPS):
-            steps_and_waves = shared_terms(roles.x, roles.y, self.slow)
+            steps_and_waves = shared_terms(roles.x, roles.y, self.slow, bool(events.any()))
             if steps_and_waves.size:
                 slow_terms = np.hstack([self.trend, steps_and_waves])
                 roles = self._roles(feature, orthonormal(np.hstack([self.cycles, slow_terms])))
-        own = [self.scores[name] for name in feature.inputs] if feature.part is None else [feature.part]
-        events = np.any([event_times(values) for values in own], 0)
+        # An eruption bends any curve that is fitted to it, and that is no trend.
         common: Evidence = {"link_shared_trend": not events.any() and self._share_a_trend(feature, slow_terms)}
         if not (roles.x.size and roles.y.size):  # one of them never changes, or only slowly
             return [common | {"link_strength": 0.0} for _ in leads]
@@ -96,9 +99,17 @@ class LinkTest:
         x = roles.x[:, : self.pattern_count]
         wave, reach = self.calendar.annual_wave(), self.offsets[-1] + 4
         of_target, *of_others = (Candidates.of(values, wave, reach) for values in (roles.y, *roles.others))
-        model = Autoregression.fit(x, roles.slow, slow_terms.shape[1], Candidates.joined([of_target, *of_others]))
+        # An input that moves with another variable must do so in its copies too.
+        twins = [values for values in (roles.y, *roles.others) if _move_together(x, values)]
+        count = max(len(x) // (_STEPS_PER_TWIN_PATTERN * max(len(twins), 1)), 1)
+        given = np.hstack([roles.slow, *(lagged(values[:, :count], lag) for values in twins for lag in (0, 1))])
+        model = Autoregression.fit(x, given, Candidates.joined([of_target, *of_others]))
+        if not twins:
+            model = model.unbiased(slow_terms.shape[1])
+        elif not model.has_shocks():
+            return [common | {"link_strength": 0.0} for _ in leads]
         candidates = Candidates.joined([of_target.one_by_one(), *of_others])
-        measures = [self._measure(x, roles, candidates, lead) for lead in leads]
+        measures = [self._measure(x, roles, candidates, twins, lead) for lead in leads]
 
         # Flipping signs cannot tell one event from a coincidence, and several only barely. Moving them can. So several
         # events are moved, while one stays in place, and is moved only to ask whether it coincides with a departure.
@@ -140,7 +151,9 @@ class LinkTest:
             for found in measured(measures, drawn, Measure.whole_record)
         ]
 
-    def _measure(self, x: np.ndarray, roles: _Roles, candidates: Candidates, lead: int) -> Measure:
+    def _measure(
+        self, x: np.ndarray, roles: _Roles, candidates: Candidates, twins: list[np.ndarray], lead: int
+    ) -> Measure:
         """Allow for the leading patterns of every variable, and for whatever else foretells the target."""
         tested = slice(lead + self.offsets[-1], None)
         y = roles.y[:, : self.pattern_count]
@@ -150,12 +163,15 @@ class LinkTest:
 
         # The others' past is not yet known here, so that a variable that drives the target is noticed and taken whole.
         chosen = chosen_terms(candidates, _known(roles.slow, own_past, tested), y[tested], lead)
+        # An input that moves with another variable stands in for that one's past, at every lag that it is tried at.
+        lags = [lead + offset for offset in self.offsets]
+        others_past += [lagged(values[:, :LEADING], lag) for lag in lags[1:] for values in twins]
         known = _known(roles.slow, own_past + others_past, tested, chosen)
 
         season = None if self.calendar.season is None else self.calendar.season[tested]
         target = Target(y[tested], self.target_modes[tested], self.target_means, season)
         partners = [lagged(values[:, :LEADING], lead)[tested] for values in (y, *roles.others)]
-        return Measure(x, target, known, [lead + offset for offset in self.offsets], partners)
+        return Measure(x, target, known, lags, partners)
 
     def _share_a_trend(self, feature: TestedFeature, slow_terms: np.ndarray) -> bool:
         y_curve = trend_of(self._patterns(self.target, self.cycles), self.cycles, slow_terms)
@@ -187,6 +203,12 @@ class LinkTest:
 
     def _new_patterns(self, name: str, slow: np.ndarray) -> np.ndarray:
         return patterns(self.scores[name][:, :MODES], self.area_means[name], slow)
+
+
+def _move_together(x: np.ndarray, other: np.ndarray) -> bool:
+    """Whether the changes of some pair of their leading patterns are closely correlated."""
+    first, second = (orthonormal(np.diff(values[:, :LEADING], axis=0)) for values in (x, other))
+    return bool(np.linalg.norm(first.T @ second, 2) > _TWINS)
 
 
 def _known(slow: np.ndarray, past: list[np.ndarray], tested: slice, chosen: np.ndarray | None = None) -> np.ndarray:

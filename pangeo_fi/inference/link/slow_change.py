@@ -16,7 +16,8 @@ _LAGS = 2
 _MOST_TERMS = 4
 _STEP_EVIDENCE = 9.0  # chi-square that a step must reach in both variables
 _WAVE_EVIDENCE = 14.0
-_TREND_EVIDENCE = 20.0
+_TREND_EVIDENCE = 16.0
+_TREND_SHARE = 0.8  # of a pattern's variance
 _PULSE_DECAYS = (0.5, 0.85)  # what is left of an eruption after one step
 _EDGE = 4  # steps at each end of the record in which no step is fitted
 
@@ -53,7 +54,7 @@ class _Surprises(NamedTuple):
         return np.concatenate([np.zeros(_LAGS), evidence])
 
 
-def shared_terms(x: np.ndarray, y: np.ndarray, known: np.ndarray) -> np.ndarray:
+def shared_terms(x: np.ndarray, y: np.ndarray, known: np.ndarray, x_has_events: bool) -> np.ndarray:
     """The steps and slow waves, over (time, term), that both variables have beyond the `known` terms."""
     time = np.arange(len(x))
     waves = _slow_waves(len(x))
@@ -63,7 +64,7 @@ def shared_terms(x: np.ndarray, y: np.ndarray, known: np.ndarray) -> np.ndarray:
         in_x, in_y = (_Surprises.of(values, np.hstack([known, terms])) for values in (x, y))
         steps_in_x = in_x.evidence_of_onsets(1)
         step_evidence = free * np.minimum(steps_in_x, in_y.evidence_of_onsets(1)) / _STEP_EVIDENCE
-        if step_evidence.max() > 1:  # an eruption starts as a step does, but it is the very thing to be tested
+        if x_has_events:  # an eruption starts as a step does, but it is the very thing to be tested
             pulses = np.max([in_x.evidence_of_onsets(decay) for decay in _PULSE_DECAYS], 0)
             nearby = ndimage.maximum_filter1d(pulses, 2 * _EDGE - 1)
             step_evidence *= steps_in_x > np.maximum(nearby, pulses.max() / 2)
@@ -81,15 +82,18 @@ def shared_terms(x: np.ndarray, y: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def trend_of(patterns: np.ndarray, cycles: np.ndarray, slow: np.ndarray) -> np.ndarray | None:
-    """The curve of `slow` terms that a variable follows, as a unit vector, if its own memory does not explain it."""
+    """The curve of `slow` terms that a variable follows, as a unit vector, or None if it has no trend."""
     if not patterns.size:
         return None
     slow = orthonormal(without(cycles, slow))
+    curves, sizes, _ = np.linalg.svd(slow.T @ patterns[:, :_PATTERNS], full_matrices=False)
+    if not sizes.size:
+        return None
     surprises = _Surprises.of(patterns, cycles)
     explained = orthonormal(without(surprises.known, slow[_LAGS:])).T @ surprises.residuals
-    if not explained.size or np.linalg.norm(explained, 2) ** 2 < _TREND_EVIDENCE + slow.shape[1]:
-        return None
-    return np.linalg.svd(slow.T @ patterns[:, :_PATTERNS], full_matrices=False).U[:, 0]
+    beyond_memory = explained.size > 0 and np.linalg.norm(explained, 2) ** 2 > _TREND_EVIDENCE + slow.shape[1]
+    dominant = sizes[0] ** 2 / len(patterns) > _TREND_SHARE  # then it passes for a long memory
+    return curves[:, 0] if beyond_memory or dominant else None
 
 
 def _slow_waves(length: int) -> np.ndarray:
