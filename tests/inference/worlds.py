@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy import signal
 
+import pangeo_fi as pfi
+
 LAT, LON = np.linspace(-60, 60, 6), np.arange(8) * 45.0
 STEPS_PER_YEAR = {"YS": 1, "MS": 12, "D": 365.2425}
 
@@ -144,6 +146,12 @@ def same_weather(w, memory=0.7):
     return {name: w.red(memory, push=shared) for name in "XY"}
 
 
+def near_copy(w):
+    """X is Y with a little noise, as skin temperature is to air temperature."""
+    y = w.red(0.9)
+    return {"X": y + 0.2 * w.red(), "Y": y}
+
+
 def separate_eruptions(w):
     return {name: w.red() + 8 * w.spread(w.eruptions(1)) for name in "XY"}
 
@@ -186,3 +194,58 @@ def volcanoes(w, number=1, size=2.0, decay=10.0, warming=0.0):
     load = w.eruptions(number, decay)
     y = w.red(push=-size * w.spread(delayed(load, 1), 0.3 + w.pattern()))
     return {"X": 0.3 * w.red() + 8 * w.spread(load), "Y": y + warming * w.elapsed[:, None] ** 4}
+
+
+# By name: the world, the makings of its weather, and its options.
+NULL = {
+    "short and red": (independent, {"count": 120}, {"memory": 0.9}),
+    "40 years": (independent, {"count": 40, "freq": "YS"}, {}),
+    "daily": (independent, {"count": 1500, "freq": "D"}, {"memory": 0.9}),
+    "150 years, late warming": (late_warming, {"count": 150, "freq": "YS"}, {}),
+    "S curve": (s_curve, {}, {}),
+    "slow wave": (slow_wave, {}, {}),
+    "two steps": (steps, {}, {"number": 2, "size": 2}),
+    "growing seasons": (growing_seasons, {}, {}),
+    "short noisy spell": (noisy_spell, {}, {}),
+    "shared storminess": (shared_storminess, {}, {}),
+    "skewed": (skewed, {}, {}),
+    "oscillating": (oscillating, {}, {}),
+    "long memory": (long_memory, {}, {}),
+    "same weather": (same_weather, {}, {}),
+    "near copy": (near_copy, {}, {}),
+    "separate eruptions": (separate_eruptions, {}, {}),
+    "idle eruptions": (idle_eruptions, {}, {"number": 5}),
+    "narrow driver": (driver, {}, {"width": 0.15}),
+    "late driver": (driver, {}, {"lags": (2, 5)}),
+    "winter driver": (winter_driver, {}, {}),
+    "squared driver": (squared_driver, {}, {}),
+    "feedback": (feedback, {}, {}),
+    "series, step": (steps, {"series": True}, {"size": 1.5}),
+    "series, noisy spell": (noisy_spell, {"series": True}, {}),
+    "series, driver": (driver, {"series": True}, {}),
+}
+PLANTED = {
+    "dipole": (coupled, {}, {"size": 0.45, "pattern": Weather.dipole}),
+    "series": (coupled, {"series": True}, {"size": 0.2}),
+    "slow input": (coupled, {}, {"memory": 0.95}),
+    "60 years": (coupled, {"count": 60, "freq": "YS"}, {"size": 0.7}),
+    "a century of eruptions": (volcanoes, {"count": 160, "freq": "YS"}, {"number": 7, "decay": 1.5, "warming": 3}),
+}
+
+
+def study(name, seed):
+    """The raw fields of one of the named worlds."""
+    world, makings, options = (NULL | PLANTED)[name]
+    weather = Weather([seed, *name.encode()], **makings)
+    variables = world(weather, **options)
+    return weather.dataset(variables).assign_attrs(inputs=list(variables))
+
+
+def result_of(fields, inputs=None, **how):
+    """`stzfi` with Y as the target. The test of a link needs neither surrogates nor a good forecaster."""
+    model = pfi.Linear(target="Y", inputs=inputs or list(fields), modes=2)
+    return pfi.stzfi(pfi.anomalies(fields), model, surrogates=0, **how)
+
+
+def found_in(fields, **how):
+    return pfi.findings(result_of(fields, **how))
