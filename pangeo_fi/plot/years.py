@@ -150,7 +150,8 @@ def year_maps(maps: xr.Dataset, years: Sequence[int] | None = None, ax: AxesLike
     targets = maps[dim].values if years is None else years
     rows = [_map_for(maps, dim, target) for target in targets]
 
-    figure, axes = style.panels(len(rows), len(names), ax, size=(2, 1), maps=True)
+    height = 1 if len(names) == 1 else 0.7  # the colour bars between columns leave the maps smaller
+    figure, axes = style.panels(len(rows), len(names), ax, size=(2, height), maps=True)
     for panels, target, row in zip(axes, targets, rows, strict=True):
         heading = f"unit {target}" if dim == "unit" else str(target)
         if "reference" in maps.attrs:
