@@ -52,7 +52,8 @@ class Measure:
         self.lags, self.length = lags, len(known)
         self._known = known.astype(np.float32)
         self._surprises = _weighted_residuals(known, target.patterns).astype(np.float32)
-        self._modes = without(known, target.modes).astype(np.float32)
+        unspent = (self.length - known.shape[1]) / len(x)  # each known term takes a time's worth of the link with it
+        self._modes = (without(known, target.modes) / np.sqrt(max(unspent, 0.1))).astype(np.float32)
         self._partners = [partner.astype(np.float32) for partner in partners]
         self._always = np.ones((self.length, 1), np.float32)
         self._windows = _windows(self.length)

@@ -69,7 +69,9 @@ class LinkTest:
         self.slow = orthonormal(np.hstack([self.cycles, self.trend]))
         self.patterns = {name: self._new_patterns(name, self.slow) for name in scores}
         modes = self.scores[target] - self.scores[target].mean(0)
-        self.target_modes = modes[:, :MODES] * np.sqrt(target_share / max(np.square(modes).sum(), 1e-300))
+        unspent = max(1 - self.cycles.shape[1] / calendar.length, 0.1)  # what anomalies keep of the true variance
+        total = np.square(modes).sum() / (target_share * unspent) if target_share > 0 else 0
+        self.target_modes = modes[:, :MODES] / np.sqrt(total or 1)
 
     def evidence(self, feature: TestedFeature, leads: Sequence[int]) -> list[Evidence]:
         """At each lead. One that leaves too few times has no strength."""
