@@ -202,9 +202,9 @@ def _parts_of_target(
 
 
 def _passed_along(link: xr.Dataset | None, rows: xr.DataArray) -> np.ndarray | None:
-    """Which of the latitudes or regions `rows` passed, if they were tested."""
+    """Which of the latitudes or regions `rows` passed, if they were tested. A target's own past is not."""
     dim = str(rows.name)
-    if link is None or f"significant_by_{dim}" not in link:
+    if link is None or f"significant_by_{dim}" not in link or marks.passed(link, "own_past"):
         return None
     return np.isin(rows.values, link[dim].values[marks.passed(link, f"significant_by_{dim}", [dim])])
 
@@ -281,7 +281,8 @@ def importance_map(
 def _veil_map(ax: Axes, link: xr.Dataset | None, on_sphere: bool) -> dict[str, Any]:
     if link is None:
         return {}
-    if on_sphere and "significant_by_lat" in link and link.sizes["lat"] > 1:
+    by_band = "significant_by_lat" in link and link.sizes["lat"] > 1 and not marks.passed(link, "own_past")
+    if on_sphere and by_band:
         link = link.sortby("lat")
         return marks.veil(ax, edges(link["lat"].values), marks.passed(link, "significant_by_lat", ["lat"]))
     return marks.veil(ax, np.array(ax.get_ylim()), np.atleast_1d(marks.passed(link, "informative")))

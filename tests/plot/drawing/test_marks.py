@@ -49,7 +49,8 @@ def test_coinciding_is_told_from_informing(result, found, name):
 @pytest.mark.parametrize("name", ["importance_by_lat", "importance_map"])
 def test_latitudes_that_did_not_pass_are_veiled_whatever_their_order(result, found, name):
     figure = getattr(pfi.plot, name)(result.isel(lat=slice(None, None, -1)), findings=found)
-    aerosol, radiation, _ = panels(figure)
+    aerosol, radiation, own_past = panels(figure)
+    assert not veiled(own_past)
     assert veiled(aerosol) == [(-90, 0)]
     assert veiled(radiation) == [(-90, 90)]
 
