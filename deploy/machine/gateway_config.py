@@ -21,6 +21,9 @@ c.DaskGateway.authenticator_class = "dask_gateway_server.auth.JupyterHubAuthenti
 c.DaskGateway.backend_class = "dask_gateway_server.backends.local.UnsafeLocalBackend"
 # A scheduler or worker that is asked to stop has nothing to save, so it gets 2 s and not 10.
 c.LocalBackend.sigint_timeout = 2
+# On a busy machine, a scheduler that is importing the libraries of its first task can be silent for a minute.
+c.LocalBackend.cluster_heartbeat_timeout = 300
+c.LocalBackend.cluster_start_timeout = c.LocalBackend.worker_start_timeout = 300
 c.ClusterConfig.scheduler_cmd = [sys.executable, "-m", "dask", "scheduler"]
 c.ClusterConfig.worker_cmd = [sys.executable, "-m", "dask", "worker", "--host", "127.0.0.1"]
 c.ClusterConfig.scheduler_memory = "1 G"
