@@ -85,6 +85,7 @@ def test_input_regions_split_only_the_inputs_that_they_reach():
 
 
 @pytest.mark.parametrize("forecaster", [ESN, pfi.Regressor(estimator=Ridge(), **SHARED)], ids=["esn", "regressor"])
+@pytest.mark.slow
 def test_an_absent_member_is_nan_and_leaves_the_others_as_they_are(forecaster):
     full = xr.concat([driven(members=3), driven(members=3, seed=1)], "source_id").assign_coords(source_id=["A", "B"])
     z = full.where((full.source_id == "A") | (full.member != 1)).transpose(*full.a.dims)
