@@ -1,10 +1,10 @@
 """Computing dask's lazy objects, on the active cluster or on threads of this process: at once, or run by run."""
 
+import contextlib
 import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 Run = Mapping[str, int]
 """A position along each run dimension, such as ``{"source_id": 3, "member": 0}``."""
 
+_LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
+"""Scores and loadings travel in the graph by design, so dask need not warn of its size."""
 _STALLED_SECONDS = 120
 """Long enough for a paused worker to have spilled all that it can."""
 
@@ -81,11 +83,13 @@ def map_runs(
     return [results[number] for number in range(len(runs))]
 
 
-def client_of_task() -> AbstractContextManager[Client]:
+@contextlib.contextmanager
+def client_of_task() -> Iterator[Client]:
     """Inside a task on a worker: a client for it to submit more tasks with. Meanwhile its thread is free for them."""
     from distributed import worker_client
 
-    return worker_client()
+    with worker_client() as client, dask.config.set(_LARGE_GRAPHS):
+        yield client
 
 
 def persisted_chunks(array: dask.array.Array) -> dict[Any, Future]:
@@ -139,8 +143,7 @@ def _on_cluster(
 
 
 def _submit(client: Client, lazy: Delayed) -> Future:
-    # Scores and loadings travel in the graph by design, so dask need not warn of its size.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+    with dask.config.set(_LARGE_GRAPHS):
         return client.compute(lazy)
 
 
