@@ -196,7 +196,8 @@ def sizing(plans: dict[Archive, Measure]) -> str:
 def run() -> Iterator[Row]:
     many = Archive(2, 120, 24, 48) if QUICK else Archive(38, 600, 192, 288)
     one = Archive(1, 120, 24, 48) if QUICK else Archive(1, 720, 360, 720)
-    for archive, goal in [(many, "10×, no restart"), (one, "no restart")]:
+    huge = one if QUICK else Archive(1, 1200, 720, 1440, chunk_bytes=17e6)
+    for archive, goal in [(many, "10×, no restart"), (one, "no restart"), (huge, "5× in each run, no restart")]:
         with stored(archive) as path:
             measure = analyse(path, memory=WORKER_MEMORY, repeats=1)
         gigabytes, outcome = archive.nbytes / 1e9, measure.value

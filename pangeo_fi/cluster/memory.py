@@ -84,7 +84,8 @@ def room_for(run_bytes: int) -> Iterator[None]:
     budget = _chosen_budget() or MEMORY_LIMIT // 8
     workers = max(min(dask.system.CPU_COUNT, 4 * budget // 2**30), 1)
     megabytes = max(4 * budget // workers // 10**6, 500)
-    with local_client(Cluster(address="local", workers=workers, threads=1, memory=f"{megabytes} MB")):
+    settings = {"address": "local", "workers": workers, "threads": 1, "memory": f"{megabytes} MB"}
+    with local_client(Cluster.model_validate(settings)):
         yield
 
 

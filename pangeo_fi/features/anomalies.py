@@ -166,13 +166,14 @@ def _applied(recipe: Recipe, field: xr.DataArray, baseline: xr.DataArray | None)
     values = as_array(field, dims)
     theirs = None if baseline is None else as_array(baseline, (*runs, time_dim(baseline), *space))
 
+    order: Any = field.dims
     origin = None
     if isinstance(values, dsa.Array) or isinstance(theirs, dsa.Array):
         values, theirs = _as_lazy(values, len(runs)), None if theirs is None else _as_lazy(theirs, len(runs))
-        result = xr.Variable(dims, lazy_anomalies(recipe, values, theirs, len(runs))).transpose(*field.dims)
+        result = xr.Variable(dims, lazy_anomalies(recipe, values, theirs, len(runs))).transpose(*order)
         origin = AnomalyOrigin(values, theirs, recipe, made=(result.data.name, field.dims))
     else:
-        result = xr.Variable(dims, _in_memory(recipe, values, theirs, len(runs))).transpose(*field.dims)
+        result = xr.Variable(dims, _in_memory(recipe, values, theirs, len(runs))).transpose(*order)
     anomaly = xr.DataArray(result, field.coords, name=field.name)
     anomaly.encoding = {ORIGIN: origin} if origin else {}
     return anomaly

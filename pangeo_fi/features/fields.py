@@ -72,9 +72,9 @@ def stack(results: Sequence[xr.Dataset | None], sizes: Mapping[str, int]) -> xr.
     variables = {}
     for name, first in next(iter(present.values())).variables.items():
         parts = {number: result.variables[name].values for number, result in present.items()}
-        shape = tuple(np.max([part.shape for part in parts.values()], axis=0).astype(int))
+        shape: tuple[int, ...] = tuple(np.max([part.shape for part in parts.values()], axis=0).astype(int))
         dtype = np.result_type(*{part.dtype for part in parts.values()})
-        whole = np.zeros((len(results), *shape), dtype)
+        whole: Any = np.zeros((len(results), *shape), dtype)
         for number, part in parts.items():
             whole[number, *map(slice, part.shape)] = part
         if dtype.kind == "f":

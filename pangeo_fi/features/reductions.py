@@ -130,6 +130,7 @@ class Reductions:
 
         known = self._recall([summary_name, *wanted])
         lacking = {piece: statistic for piece, statistic in wanted.items() if piece not in known}
+        work: tuple[Any, ...]
         if summary_name not in known:
             made = [summary_name, *lacking]
             work = (decompose, field.coverage, weights, modes, list(lacking.values()))

@@ -4,6 +4,7 @@ Values are matrices of times × cells, in which anything that is not finite is m
 """
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Normals(NamedTuple):
     """The mean. It is NaN where there are no values."""
     spread: np.ndarray
     """The standard deviation about the mean."""
-    fit: list[tuple[np.ndarray, ...]]
+    fit: Sequence[tuple[np.ndarray, ...]]
     """For each season, what its cycle needs to remove the mean."""
 
 
@@ -169,7 +170,7 @@ def _moments(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _rough_mean(sample: np.ndarray) -> np.ndarray:
     """The mean of each cell's values in their own precision, or NaN if it has none."""
-    total, count = np.ones(len(sample), sample.dtype) @ sample, len(sample)
+    total, count = np.ones(len(sample), sample.dtype) @ sample, np.array(len(sample))
     if not np.isfinite(total).all():
         known = np.isfinite(sample)
         total, count = np.where(known, sample, 0).sum(axis=0), known.sum(axis=0)

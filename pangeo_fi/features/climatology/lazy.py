@@ -26,7 +26,7 @@ def lazy_anomalies(recipe: Recipe, values: dsa.Array, baseline: dsa.Array | None
     arrays = [values] if baseline is None else [values, baseline]
     cell_bytes = np.dtype(dtype).itemsize * max(array.shape[run_axes] for array in arrays)
     most_bytes = min(slab_bytes(memory_budget()), _LARGEST_SLAB_BYTES)
-    most_cells = max(most_bytes // cell_bytes, math.prod(values.chunksize[space]) // _MOST_PIECES)
+    most_cells = max(most_bytes // cell_bytes, int(math.prod(values.chunksize[space])) // _MOST_PIECES)
     cells = layout.slab_chunks(values.shape[space], values.chunksize[space], most_cells)
 
     axes = tuple(range(values.ndim))

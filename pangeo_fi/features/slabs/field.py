@@ -24,7 +24,7 @@ from pangeo_fi.data.grid.axes import run_dims, space_dims
 from pangeo_fi.features.climatology.recipe import Recipe
 from pangeo_fi.features.coverage import Coverage
 from pangeo_fi.features.fields import in_memory, precision, time_dim
-from pangeo_fi.features.slabs.reading import Array, Reading
+from pangeo_fi.features.slabs.reading import Reading
 
 ORIGIN = "anomalies_of"
 """The key of an `AnomalyOrigin` in a variable's `encoding`."""
@@ -81,9 +81,9 @@ class Field:
 
     def reduce(self, run: Run, function: Callable[..., Any], *args: Any) -> Delayed:
         """The lazy value of ``function(slabs, *args)`` for one run. Those of `args` that are lazy are computed."""
-        position = tuple(run[dim] for dim in self.runs)
+        position: Any = tuple(run[dim] for dim in self.runs)
         if isinstance(self._values, np.ndarray):
-            return _task(function, args, {"values": self._values[*position, ...]}, None, math.prod(self._run_shape))
+            return _task(function, args, {"values": self._values[position]}, None, math.prod(self._run_shape))
         arrays = {name: source.run(position) for name, source in zip(("values", "baseline"), self._runs, strict=False)}
         recipe = self._origin.recipe if self._origin else None
         return _task(function, args, arrays, recipe, math.prod(self._run_shape))
@@ -133,7 +133,7 @@ def _unchanged_origin(da: xr.DataArray) -> AnomalyOrigin | None:
 
 
 def _task(
-    function: Callable[..., Any], args: tuple[Any, ...], arrays: dict[str, Array], recipe: Recipe | None, runs: int
+    function: Callable[..., Any], args: tuple[Any, ...], arrays: dict[str, Any], recipe: Recipe | None, runs: int
 ) -> Delayed:
     """The task that reduces one of so many `runs`, from the `values` and perhaps the `baseline` in `arrays`."""
     client, budget = active_client(), memory_budget()

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dask.array as dsa
 import numpy as np
@@ -32,7 +32,8 @@ class Box(NamedTuple):
         leading = values.shape[: values.ndim - len(self.edges)]
         lengths = values.shape[len(leading) :]
         inside = [edge if length > 1 else slice(None) for edge, length in zip(self.edges, lengths, strict=True)]
-        part = np.broadcast_to(values[..., *inside], leading + self.shape)
+        index: Any = (..., *inside)
+        part = np.broadcast_to(values[index], leading + self.shape)
         return part.reshape(*leading, -1)
 
 
@@ -45,7 +46,7 @@ def boxes_of(chunks: Chunks) -> list[Box]:
     return [Box(edges) for edges in itertools.product(*along_each_axis)]
 
 
-def slab_chunks(grid: Sequence[int], stored: Sequence[int], most_cells: int) -> Chunks:
+def slab_chunks(grid: Sequence[int], stored: Sequence[Any], most_cells: int) -> Chunks:
     """Even chunks of a `grid`, with at most so many cells each, that follow the `stored` chunks where they can.
 
     Large chunks are cut between rows, and small ones are joined along rows, so that a slab's cells stay adjacent.
@@ -87,9 +88,9 @@ def persisted_slabs(values: dsa.Array, leading: int) -> dsa.Array:
     With no cluster, an array that is too large for this process stays lazy, and each reduction reads it.
     """
     if active_client() is None:
-        return values.persist() if fits_in_process(values.nbytes) else values
+        return values.persist() if fits_in_process(int(values.nbytes)) else values
     cell_bytes = values.itemsize * math.prod(values.shape[:leading])
-    most_cells = shared_slab_bytes(values.nbytes, threads(), memory_budget()) // cell_bytes
+    most_cells = shared_slab_bytes(int(values.nbytes), threads(), memory_budget()) // cell_bytes
     cells = slab_chunks(values.shape[leading:], values.chunksize[leading:], most_cells)
     return rechunk_on_cluster(values, cells).persist()
 

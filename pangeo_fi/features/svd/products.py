@@ -129,7 +129,7 @@ def weigh(
     if not center or is_centred:
         return weighted
     is_slight = weighted.complete.all() and totals.mean_squares < totals.squares / 4
-    return _centred(weighted, count)._replace(mean_is_slight=is_slight)
+    return _centred(weighted, count)._replace(mean_is_slight=bool(is_slight))
 
 
 def _centred(slab: WeightedSlab, count: np.ndarray) -> WeightedSlab:
