@@ -85,5 +85,5 @@ def test_the_seed_fixes_an_estimator_and_the_users_own_is_left_unfitted():
 
 
 def test_an_estimator_that_refuses_its_parameters_is_named():
-    with pytest.raises(pfi.InputError, match=r"Ridge\(alpha=-1\) cannot be fitted"):
+    with pytest.raises(pfi.InputError, match=r"Ridge\(alpha=-1.* cannot be fitted"):
         pfi.Regressor(estimator=Ridge(-1)).fit(X, Y)
