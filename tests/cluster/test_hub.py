@@ -172,7 +172,8 @@ def test_a_lost_cluster_is_replaced_by_connect_and_by_the_next_analysis(server, 
         [
             "while connection.client.status == 'running': time.sleep(0.1)",
             "pfi.eofs(pfi.anomalies(pfi.simulate_e3sm(None, 48, (4, 6))[['T050']])['T050'], 2)",
-            "assert sum(connection.client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 1",
+            "log = connection.client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.transition_log))",
+            "assert [key for key, _, end, *_ in log if end == 'memory' and not str(key).startswith('int-')], log",
         ]
     )
     assert "The cluster was lost" in shown
