@@ -183,7 +183,11 @@ def colorbar(
     # A map keeps its shape, so it may be smaller than the place that the bar is measured against.
     place = mpl.transforms.Bbox.union([ax.get_position(original=True) for ax in beside])
     room = place.width * figure.get_figwidth() if below else place.height * figure.get_figheight()
-    shape = {"shrink": min(length / room, 1), "aspect": length / 0.1, "location": "bottom" if below else "right"}
+    shape: dict[str, Any] = {
+        "shrink": min(length / room, 1),
+        "aspect": length / 0.1,
+        "location": "bottom" if below else "right",
+    }
     if not below:
         shape["pad"] = 0.08 / across
     elif own_layout(beside[0]):
