@@ -112,6 +112,13 @@ def test_years_or_plain_steps_serve_as_times():
     np.testing.assert_array_equal(pfi.stzfi(z.drop_vars("time"), ESN, surrogates=0).importance, want)
 
 
+def assert_same_to_rounding(found, want):
+    """The evidence for links is computed in float32, and the rest in float64."""
+    evidence = [name for name in want if name.startswith("link_")]
+    xr.testing.assert_allclose(found.drop_vars(evidence), want.drop_vars(evidence))
+    xr.testing.assert_allclose(found[evidence], want[evidence], atol=2e-5)
+
+
 def test_a_finer_grid_does_not_weigh_more():
     z = driven()
     fine = (
@@ -120,14 +127,14 @@ def test_a_finer_grid_does_not_weigh_more():
         .rename(lat="lat_a", lon="lon_a")
     )
     fine.lat_a.attrs["units"], fine.lon_a.attrs["units"] = "degrees_north", "degrees_east"
-    xr.testing.assert_allclose(pfi.stzfi(z.assign(a=fine), ESN, surrogates=0), pfi.stzfi(z, ESN, surrogates=0))
+    assert_same_to_rounding(pfi.stzfi(z.assign(a=fine), ESN, surrogates=0), pfi.stzfi(z, ESN, surrogates=0))
 
 
 def test_unstructured_cells_are_binned_by_latitude():
     z = driven(rows=6)
     cells = z.stack(ncol=["lon", "lat"]).reset_index("ncol")
     cells = cells.assign_coords(cell_area=np.cos(np.deg2rad(cells.lat)))
-    xr.testing.assert_allclose(pfi.stzfi(cells, ESN, surrogates=0), pfi.stzfi(z, ESN, surrogates=0))
+    assert_same_to_rounding(pfi.stzfi(cells, ESN, surrogates=0), pfi.stzfi(z, ESN, surrogates=0))
 
 
 @pytest.mark.slow
