@@ -5,6 +5,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -155,6 +156,10 @@ def _wait_for_any(client: Client, futures: list[Future]) -> set[Future]:
     while client.status == "running":
         try:
             return wait(futures, timeout=1, return_when="FIRST_COMPLETED").done
+        except CancelledError:
+            if client.status == "running":
+                raise
+            break  # a client that loses its scheduler cancels its futures
         except TimeoutError:
             now = time.monotonic()
         stalled_since = {address: stalled_since.get(address, now) for address in _stalled_workers(client)}
