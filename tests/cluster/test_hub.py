@@ -168,6 +168,7 @@ def test_a_lost_cluster_is_replaced_by_connect_and_by_the_next_analysis(server, 
     assert first not in shown
 
     gateway.stop_cluster(second)
+    wait_until(lambda: gateway.get_cluster(second).status.name == "STOPPED", "the scheduler to end")
     shown = server.run(
         [
             "while connection.client.status == 'running': time.sleep(0.1)",
