@@ -1,5 +1,6 @@
 """Empirical orthogonal functions of a field, and the way from fields to scores and back."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -52,22 +53,29 @@ def eofs(
         )
     field, sizes = Field(da), run_sizes([da])
     title = f"EOFs of {da.name or 'the field'}"
-    settings = (cell_weights(da, weights), int(modes), [Basis(field.space)], bool(center), tolerance)
+    statistics = [Basis(field.space)]
+    settings = (cell_weights(da, weights), int(modes), statistics, bool(center), tolerance)
+
+    if pool:
+        summary, basis = _pooled(field, title, decompose, *settings)
+        shared = [as_eofs(summary, basis)]
+        _require_values(shared, da)
+        scores = xr.Variable((*sizes, "time", "mode"), _pooled_scores(summary, field))
+        result = stack(shared, {}).drop_vars("scores").assign(scores=scores)
+        return labelled(result, da)
 
     def build(run: Run) -> Delayed:
         return field.reduce(run, decompose, field.coverage, *settings)
 
-    if pool:
-        summary, basis = _pooled(field, title, decompose, *settings)
-        found = [as_eofs(summary, basis)]
-    else:
-        found = map_runs(build, sizes, title, run_bytes=field.bytes_held(), finish=lambda pieces: as_eofs(*pieces))
-    if not any(run is not None and run["weights"].any() for run in found):
+    by_run = map_runs(build, sizes, title, run_bytes=field.bytes_held(), finish=lambda pieces: as_eofs(*pieces))
+    _require_values(by_run, da)
+    return labelled(stack(by_run, sizes), da)
+
+
+def _require_values(by_run: Sequence[xr.Dataset | None], da: xr.DataArray) -> None:
+    """Refuse a field that gave EOFs in no run."""
+    if not any(run is not None and run["weights"].any() for run in by_run):
         raise InputError(f"{da.name or 'The field'} has no values in any cell whose weight is above zero.")
-    if not pool:
-        return labelled(stack(found, sizes), da)
-    scores = ((*sizes, "time", "mode"), _pooled_scores(summary, field))
-    return labelled(stack(found, {}).drop_vars("scores").assign(scores=scores), da)
 
 
 def _pooled(field: Field, title: str, function: Any, *args: Any) -> list[xr.Dataset]:
@@ -80,9 +88,11 @@ def _pooled(field: Field, title: str, function: Any, *args: Any) -> list[xr.Data
 
 
 def _pooled_scores(summary: xr.Dataset, field: Field) -> np.ndarray:
-    """Over (*runs, time, mode), with NaN at times that have no values."""
-    scores = np.where(summary["present"].values[:, None] > 0, summary["scores"].values, np.nan)
-    return scores.reshape(*(field.da.sizes[dim] for dim in (*field.runs, field.time)), -1)
+    """The scores of pooled runs, taken apart again over (*runs, time, mode), with NaN at times that have no values."""
+    has_values = summary["present"].values > 0
+    scores = np.where(has_values[:, None], summary["scores"].values, np.nan)
+    runs_and_times = [field.da.sizes[dim] for dim in (*field.runs, field.time)]
+    return scores.reshape(*runs_and_times, -1)
 
 
 def as_eofs(summary: xr.Dataset, basis: xr.Dataset) -> xr.Dataset | None:
@@ -106,7 +116,8 @@ def as_eofs(summary: xr.Dataset, basis: xr.Dataset) -> xr.Dataset | None:
 def labelled(result: xr.Dataset, da: xr.DataArray) -> xr.Dataset:
     """Drop the modes that exist in no run, and add the field's coordinates and units."""
     singular_values = result["singular_values"].values.reshape(-1, result.sizes["mode"])
-    count = max(int((singular_values > 0).any(axis=0).sum()), 1)
+    exists = (singular_values > 0).any(axis=0)
+    count = max(int(exists.sum()), 1)
     result = result.isel(mode=slice(count))
     if time_dim(da) != "time":
         result = result.rename_dims(time=time_dim(da))
@@ -133,10 +144,13 @@ def project(e: xr.Dataset, da: xr.DataArray) -> xr.DataArray:
     parts = {"loadings": _loadings(e), "weights": e["weights"], "mean": e["mean"]}
     on_grid = {name: at_cells_of(da, part, "The set of EOFs").variable for name, part in parts.items()}
     basis = xr.Dataset(on_grid).transpose(*order).compute()
-    (summary,) = _pooled(field, f"Scores of {da.name or 'the field'}", projection, basis, [], True)
+    title = f"Scores of {da.name or 'the field'}"
+    center = True
+    (summary,) = _pooled(field, title, projection, basis, [], center)
 
     dims = (*field.runs, field.time)
-    scores = xr.DataArray(_pooled_scores(summary, field), coords_over(da, dims), (*dims, "mode"), "scores")
+    values = _pooled_scores(summary, field)
+    scores = xr.DataArray(values, coords=coords_over(da, dims), dims=(*dims, "mode"), name="scores")
     return scores.assign_coords(mode=e["mode"].variable).assign_attrs(e["scores"].attrs)
 
 
@@ -146,4 +160,6 @@ def reconstruct(e: xr.Dataset, scores: xr.DataArray) -> xr.DataArray:
 
 
 def _loadings(e: xr.Dataset) -> xr.DataArray:
-    return e["patterns"] / np.sqrt(e["weights"].where(e["weights"] > 0))
+    """The patterns without their weighting: the field that one unit of each score stands for."""
+    weights = e["weights"].where(e["weights"] > 0)
+    return e["patterns"] / np.sqrt(weights)

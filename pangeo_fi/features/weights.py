@@ -15,7 +15,8 @@ Weights = Literal["area"] | xr.DataArray | None
 def cell_weights(field: xr.DataArray, weights: Weights) -> np.ndarray:
     """Weights of at most 1. Axes along which they do not vary have length 1, so that they are cheap to send."""
     space = space_dims(field)
-    if not (weights is None or isinstance(weights, xr.DataArray) or (isinstance(weights, str) and weights == "area")):
+    by_area = isinstance(weights, str) and weights == "area"
+    if not (by_area or weights is None or isinstance(weights, xr.DataArray)):
         raise InputError(f"Weights are 'area', None or a DataArray, not {weights!r:.60}.")
     if weights is None or not space:
         return np.ones((1,) * len(space))
@@ -33,20 +34,24 @@ def cell_weights(field: xr.DataArray, weights: Weights) -> np.ndarray:
 
 
 def over_space(field: xr.DataArray, other: xr.DataArray, what: str) -> np.ndarray:
-    """The values of `other` over the field's space dimensions, in compact form."""
+    """The values of `other` over the field's space dimensions, in compact form. Errors call it `what`."""
     space = space_dims(field)
     if extra := [dim for dim in other.dims if dim not in space]:
         raise InputError(
             f"{what} has the dimension {extra[0]!r}, but the cells of {field.name or 'the field'} span {space}."
         )
-    return compact(at_cells_of(field, other, what).variable.set_dims(space).values)
+    on_grid = at_cells_of(field, other, what).variable
+    return compact(on_grid.set_dims(space).values)
 
 
 def compact(values: np.ndarray) -> np.ndarray:
     """The same array under broadcasting, with every axis along which it is constant cut to length 1."""
     for axis in reversed(range(values.ndim)):
         first = values.take([0], axis)
-        if (values == first).all() or (values.dtype.kind == "f" and np.allclose(values, first, rtol=1e-13, atol=0)):
+        is_constant = bool((values == first).all())
+        if not is_constant and values.dtype.kind == "f":  # computed areas differ by rounding
+            is_constant = np.allclose(values, first, rtol=1e-13, atol=0)
+        if is_constant:
             values = first
     return values
 
