@@ -4,7 +4,7 @@ import functools
 import json
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import xarray as xr
@@ -19,6 +19,11 @@ from pangeo_fi.study.config.source import DataSource
 from pangeo_fi.study.opening import open_source
 from pangeo_fi.study.origin import Origin, leave_out, left_out, simulated
 
+type _OpenedSources = list[tuple[DataSource, dict[str, xr.Dataset]]]
+"""Each source with its fields by the label of their part. A source without `each` has the one label ""."""
+type _SourcesOfPart = list[tuple[DataSource, xr.Dataset]]
+"""Each source with the fields that it gives to one part."""
+
 
 @dataclass(eq=False)
 class Part:
@@ -30,6 +35,7 @@ class Part:
 
     @property
     def sides(self) -> list[xr.Dataset]:
+        """The fields and, if there is one, the counterfactual."""
         return [ds for ds in (self.fields, self.counterfactual) if ds is not None]
 
     def named(self, name: str) -> str:
@@ -38,7 +44,7 @@ class Part:
         return ".".join(safe)
 
     def origins(self, variable: str) -> list[Origin]:
-        """Of the variable in the fields and, if it is there, in the counterfactual."""
+        """What the variable was made from, in the fields and, if it is there, in the counterfactual."""
         if variable not in self._origins:
             self._origins[variable] = [Origin(ds[variable]) for ds in self.sides if variable in ds]
         return self._origins[variable]
@@ -51,87 +57,138 @@ class Part:
 def open_parts(study: Study, bad: Mapping[str, str], problems: list[str]) -> list[Part]:
     """Open every source, reading only metadata. What cannot be opened is added to `problems`."""
     used = list(dict.fromkeys(name for entry in study.entries for name in entry.variables()))
-    noise = {name: own for name, own in study.noise.items() if name in used}
-    read = list(dict.fromkeys(noise[name].like if name in noise else name for name in used))
-    before, sides = len(problems), []
-    for table, sources in {"[data]": study.data, "[counterfactual]": study.counterfactual}.items():
-        opened = _open_all(table, sources, read, bad, problems)
-        try:
-            sides.append({label: _with_noise(_assemble(own, read), noise) for label, own in _by_part(opened).items()})
-        except InputError as error:
-            problems.append(f"{table}: {error}")
-    if len(problems) > before:
+    noise = {name: settings for name, settings in study.noise.items() if name in used}
+    # Noise is not read, but the variable that it imitates is.
+    to_read = list(dict.fromkeys(noise[name].like if name in noise else name for name in used))
+
+    earlier_problems = len(problems)
+    forced = _open_side("[data]", study.data, to_read, noise, bad, problems)
+    counterfactuals = _open_side("[counterfactual]", study.counterfactual, to_read, noise, bad, problems)
+    if len(problems) > earlier_problems:
         return []
-    forced, calm = sides
-    parts = [Part(label, ds, calm.get(label, calm.get(""))) for label, ds in forced.items()]
-    if unpaired := [part.label or "the data" for part in parts if calm and part.counterfactual is None]:
+
+    shared_counterfactual = counterfactuals.get("")
+    parts = [Part(label, fields, counterfactuals.get(label, shared_counterfactual)) for label, fields in forced.items()]
+    unpaired = [part.label or "the data" for part in parts if part.counterfactual is None]
+    if counterfactuals and unpaired:
         problems.append(f"[counterfactual]: there is none for {', '.join(unpaired)}. Give both the same models.")
         return []
-    skips = any(source.skip_bad for source in study.counterfactual)
-    return [_without_orphans(part) for part in parts] if skips else parts
+    if any(source.skip_bad for source in study.counterfactual):
+        return [_without_unpaired_runs(part) for part in parts]
+    return parts
+
+
+def _open_side(
+    table: str,
+    sources: Sequence[DataSource],
+    variables: list[str],
+    noise: Mapping[str, Noise],
+    bad: Mapping[str, str],
+    problems: list[str],
+) -> dict[str, xr.Dataset]:
+    """The forced or the counterfactual fields of each part, by its label. `table` names that side in `problems`."""
+    opened = _open_all(table, sources, variables, bad, problems)
+    fields = {}
+    try:
+        for label, sources_of_part in _by_part(opened).items():
+            assembled = _assemble(sources_of_part, variables)
+            fields[label] = _with_noise(assembled, noise)
+    except InputError as error:
+        problems.append(f"{table}: {error}")
+        return {}
+    return fields
 
 
 def _open_all(
     table: str, sources: Sequence[DataSource], variables: list[str], bad: Mapping[str, str], problems: list[str]
-) -> list[tuple[DataSource, dict[str, xr.Dataset]]]:
+) -> _OpenedSources:
     """All the sources, or none. Catalogs come last, and are asked for the variables that the others lack."""
     opened: dict[int, dict[str, xr.Dataset]] = {}
-    for at, source in sorted(enumerate(sources), key=lambda item: bool(item[1].catalog)):
-        beside = [i for i, other in enumerate(sources) if i != at and other.labels in ({}, source.labels)]
-        given = {name for i in beside for ds in opened.get(i, {}).values() for name in ds}
+    catalogs_last = sorted(enumerate(sources), key=lambda item: bool(item[1].catalog))
+    for position, source in catalogs_last:
+        # The sources that give other variables of the same runs.
+        companions = [i for i, other in enumerate(sources) if i != position and other.labels in ({}, source.labels)]
+        given: set[Hashable] = set()
+        for companion in companions:
+            for ds in opened.get(companion, {}).values():
+                given.update(ds.data_vars)
+        lacking = [name for name in variables if name not in given]
         try:
-            opened[at] = _open(source, [name for name in variables if name not in given], not beside, bad)
+            opened[position] = _open(source, lacking, alone=not companions, bad=bad)
         except InputError as error:
-            heading = f"{table} number {at + 1}" if len(sources) > 1 else table
+            heading = f"{table} number {position + 1}" if len(sources) > 1 else table
             problems.append(f"{heading}: {error}")
-    return [(source, opened[at]) for at, source in enumerate(sources) if len(opened) == len(sources)]
+    if len(opened) < len(sources):
+        return []
+    return [(source, opened[position]) for position, source in enumerate(sources)]
 
 
 def _open(source: DataSource, variables: list[str], alone: bool, bad: Mapping[str, str]) -> dict[str, xr.Dataset]:
     """Files are asked only for the variables in use. If they lack one, each entry will say which it needs."""
-    asked = bool(source.catalog or source.variables)
-    if asked or alone:
+    if source.catalog or source.variables:
+        return open_source(source, variables, bad)
+    if alone:
         try:
             return open_source(source, variables, bad)
         except InputError as error:
-            if asked or isinstance(error, StoreError):
+            if isinstance(error, StoreError):
                 raise
     return open_source(source, None, bad)
 
 
-def _by_part(opened: list[tuple[DataSource, dict[str, xr.Dataset]]]) -> dict[str, list[tuple[DataSource, xr.Dataset]]]:
-    """A source without `each` serves every part."""
-    split = [set(parts) for _, parts in opened if "" not in parts]
-    if not split:
-        return {"": [(source, parts[""]) for source, parts in opened]} if opened else {}
-    labels = sorted(set.intersection(*split))
+def _by_part(opened: _OpenedSources) -> dict[str, _SourcesOfPart]:
+    """What goes into each part: those that all the sources with `each` have. A source without `each` serves all."""
+    if not opened:
+        return {}
+    labels_of_each = [set(parts) for _, parts in opened if "" not in parts]
+    labels = sorted(set.intersection(*labels_of_each)) if labels_of_each else [""]
     if not labels:
         raise InputError("The tables that have `each` share none of its values.")
-    return {label: [(source, parts[label if label in parts else ""]) for source, parts in opened] for label in labels}
+
+    by_part: dict[str, _SourcesOfPart] = {label: [] for label in labels}
+    for source, parts in opened:
+        for label in labels:
+            fields = parts[label] if label in parts else parts[""]
+            by_part[label].append((source, fields))
+    return by_part
 
 
-def _assemble(opened: list[tuple[DataSource, xr.Dataset]], variables: list[str]) -> xr.Dataset:
+def _assemble(opened: _SourcesOfPart, variables: list[str]) -> xr.Dataset:
     """One lazy Dataset: sources with `labels` are stacked as runs, and the others are put beside them."""
-    complete = set(variables) <= {name for _, ds in opened for name in ds}
-    runs: dict[str, list[xr.Dataset]] = {}
-    for source, ds in opened:  # where a variable is absent all stay, to be offered as the nearest names
-        if names := [name for name in ds if name in variables or not complete]:
-            runs.setdefault(json.dumps(source.labels, sort_keys=True), []).append(ds[names])
-    together = runs.pop("{}", [])
-    if runs:
-        labels = [json.loads(text) for text in runs]
-        if len({tuple(own) for own in labels}) > 1:
-            raise InputError(f"Every table's `labels` must have the same names. Found {' and '.join(runs)}.")
-        together.insert(0, stack_runs([_combined(own, variables) for own in runs.values()], labels, squeeze=False))
-    ds = _combined(together, variables).drop_attrs(deep=False)
-    ds.attrs["left_out"] = json.dumps([row for _, own in opened for row in left_out(own)])
-    for _, own in opened:
-        if str(own.attrs.get("source")).startswith("simulated"):
-            ds.attrs["source"] = own.attrs["source"]
-    return ds.assign({name: ds[name].variable.chunk() for name in ds if not ds[name].chunks})
+    available = {name for _, ds in opened for name in ds}
+    keep_all = not set(variables) <= available  # so that the nearest names can be offered for one that is absent
+    by_labels: dict[str, list[xr.Dataset]] = {}
+    for source, ds in opened:
+        names = [name for name in ds if keep_all or name in variables]
+        if names:
+            labels_as_json = json.dumps(source.labels, sort_keys=True)
+            by_labels.setdefault(labels_as_json, []).append(ds[names])
+
+    pieces = by_labels.pop("{}", [])
+    if by_labels:
+        pieces.insert(0, _stacked(by_labels, variables))
+    assembled = _combined(pieces, variables).drop_attrs(deep=False)
+
+    assembled.attrs["left_out"] = json.dumps([row for _, ds in opened for row in left_out(ds)])
+    for _, ds in opened:
+        if str(ds.attrs.get("source")).startswith("simulated"):
+            assembled.attrs["source"] = ds.attrs["source"]
+    not_chunked = [name for name in assembled if not assembled[name].chunks]
+    return assembled.assign({name: assembled[name].variable.chunk() for name in not_chunked})
+
+
+def _stacked(by_labels: Mapping[str, list[xr.Dataset]], variables: list[str]) -> xr.Dataset:
+    """The sources as runs, one for each set of `labels`. The keys are those sets as JSON."""
+    labels = [json.loads(text) for text in by_labels]
+    label_names = {tuple(labels_of_run) for labels_of_run in labels}
+    if len(label_names) > 1:
+        raise InputError(f"Every table's `labels` must have the same names. Found {' and '.join(by_labels)}.")
+    runs = [_combined(pieces, variables) for pieces in by_labels.values()]
+    return stack_runs(runs, labels, squeeze=False)
 
 
 def _combined(pieces: list[xr.Dataset], variables: list[str]) -> xr.Dataset:
+    """The variables of the pieces side by side. Each of `variables` may come from only one."""
     for name in variables:
         if sum(name in piece for piece in pieces) > 1:
             raise InputError(
@@ -153,15 +210,17 @@ def _with_noise(ds: xr.Dataset, noise: Mapping[str, Noise]) -> xr.Dataset:
     return ds
 
 
-def _without_orphans(part: Part) -> Part:
-    """A forced run goes with its counterfactual, where that was skipped."""
-    fields, calm = part.fields, part.counterfactual
-    assert calm is not None
-    if left_out(calm):
-        their_run_dims = {dim for field in calm.values() for dim in run_dims(field)}
+def _without_unpaired_runs(part: Part) -> Part:
+    """The part without the forced runs whose counterfactual was skipped."""
+    fields, counterfactual = part.fields, part.counterfactual
+    assert counterfactual is not None
+    if left_out(counterfactual):
+        their_run_dims = {dim for field in counterfactual.values() for dim in run_dims(field)}
         paired_by_label = (their_run_dims & set(fields.indexes)) - {"run", "experiment_id"}
         for dim in paired_by_label:
-            kept = fields[dim].isin(calm[dim].values).values
-            reasons = {f"{dim} {label}": "its counterfactual was left out" for label in fields[dim].values[~kept]}
-            fields = leave_out(fields.isel({dim: kept}), reasons) if kept.any() else fields
-    return Part(part.label, fields, calm)
+            has_partner = fields[dim].isin(counterfactual[dim].values).values
+            if has_partner.any():
+                unpaired = fields[dim].values[~has_partner]
+                reasons = {f"{dim} {label}": "its counterfactual was left out" for label in unpaired}
+                fields = leave_out(fields.isel({dim: has_partner}), reasons)
+    return Part(part.label, fields, counterfactual)

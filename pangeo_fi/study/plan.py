@@ -24,23 +24,26 @@ from pangeo_fi.study.store.store import Store
 
 @dataclass(frozen=True)
 class Job:
-    """One group of the store."""
+    """An entry with the fields that it runs on. Its result is the group `path` of the store."""
 
     path: str
     entry: Entry
     parts: tuple[Part, ...]
     """One, unless the entry pools them."""
     key: str
+    """Changes with all that the result depends on. It is empty if the entry has problems."""
 
     @property
     def heading(self) -> str:
+        """How messages name the job: as its table in the study's file."""
         kind, name = self.path.split("/")
         return f"[[{kind}]] {name!r}"
 
     def fields(self) -> Iterator[xr.DataArray]:
         """Every field that it reads."""
         for part in self.parts:
-            for ds in part.sides if self.entry.uses_anomalies else [part.fields]:
+            sides = part.sides if self.entry.uses_anomalies else [part.fields]
+            for ds in sides:
                 yield from (ds[name] for name in self.entry.variables() if name in ds)
 
 
@@ -62,10 +65,16 @@ class Plan:
 
     @property
     def left_out(self) -> list[dict[str, str]]:
-        rows = (row for part in self.parts for ds in part.sides for row in left_out(ds))
-        return list({str(row): row for row in rows}.values())
+        """What was not taken into the inputs, and why, each once."""
+        distinct = {}
+        for part in self.parts:
+            for ds in part.sides:
+                for row in left_out(ds):
+                    distinct[str(row)] = row
+        return list(distinct.values())
 
     def require_sound(self) -> None:
+        """Raise one error that lists all the problems, if there are any."""
         if len(self.problems) == 1:
             raise InputError(self.problems[0])
         if self.problems:
@@ -73,8 +82,10 @@ class Plan:
 
 
 def plan_study(path: str | os.PathLike[str]) -> Plan:
+    """The plan of the study in the file at `path`."""
     problems: list[str] = []
-    return plan(read_study(path, problems), {}, problems)
+    study = read_study(path, problems)
+    return plan(study, bad={}, problems=problems)
 
 
 def plan(study: Study, bad: Mapping[str, str], problems: list[str]) -> Plan:
@@ -86,34 +97,56 @@ def plan(study: Study, bad: Mapping[str, str], problems: list[str]) -> Plan:
         if part.counterfactual is not None:
             part.counterfactual = fingerprinted(part.counterfactual, study.counterfactual, used)
 
+    jobs = _jobs_of_entries(study, parts, problems) if parts else {}
+    if not problems:
+        _add_fields_jobs(study, jobs)
+    all_jobs = list(jobs.values())
+    done = _done(study, all_jobs, problems) if study.output else set()
+    distinct_problems = list(dict.fromkeys(problems))
+    return Plan(study, parts, all_jobs, done, distinct_problems)
+
+
+def _jobs_of_entries(study: Study, parts: list[Part], problems: list[str]) -> dict[str, Job]:
+    """By path, a job for each entry and part, or one for an entry that pools. What is wrong is added to `problems`."""
     jobs: dict[str, Job] = {}
-    for entry in study.entries if parts else ():
+    for entry in study.entries:
         if entry.pools:
             parts_by_name = {entry.name: tuple(parts)}
         else:
             parts_by_name = {part.named(entry.name): (part,) for part in parts}
-        for name, own in parts_by_name.items():
+        for name, job_parts in parts_by_name.items():
             path = f"{entry.kind}/{name}"
-            found = [problem for part in own for problem in _problems(study, entry, part)]
-            jobs[path] = Job(path, entry, own, "") if found else _job(study, path, entry, own, jobs)
-            problems += [f"{jobs[path].heading}: {problem}" for problem in found]
-    if not problems:
-        for job in list(jobs.values()):
-            for entry in FieldsEntry.behind(job.entry):
-                path = f"{entry.kind}/{job.parts[0].named(entry.target)}"
-                jobs.setdefault(path, _job(study, path, entry, job.parts, jobs))
-    done = _done(study, list(jobs.values()), problems) if study.output else set()
-    return Plan(study, parts, list(jobs.values()), done, list(dict.fromkeys(problems)))
+            job_problems = [problem for part in job_parts for problem in _problems(study, entry, part)]
+            if job_problems:
+                jobs[path] = Job(path, entry, job_parts, key="")
+                problems.extend(f"{jobs[path].heading}: {problem}" for problem in job_problems)
+            else:
+                jobs[path] = _job(study, path, entry, job_parts, jobs)
+    return jobs
+
+
+def _add_fields_jobs(study: Study, jobs: dict[str, Job]) -> None:
+    """Add one job for each field behind the entries. The study's file does not name these."""
+    for job in list(jobs.values()):
+        for entry in FieldsEntry.behind(job.entry):
+            name = job.parts[0].named(entry.target)
+            path = f"{entry.kind}/{name}"
+            jobs.setdefault(path, _job(study, path, entry, job.parts, jobs))
 
 
 def anomaly_settings(study: Study, part: Part | None) -> dict[str, Any]:
     """The keywords of `anomalies` for the forced fields of `part` or, with None, for a counterfactual."""
-    return {**dict(study.anomalies), "baseline": part.counterfactual if part and study.uses_baseline else None}
+    baseline = None
+    if part is not None and study.uses_baseline:
+        baseline = part.counterfactual
+    return {**dict(study.anomalies), "baseline": baseline}
 
 
 def search_of(entry: Entry, part: Part) -> str | None:
     """The path of the search whose winner the entry takes."""
-    return f"tune/{part.named(entry.tuned)}" if isinstance(entry, ForecasterEntry) and entry.tuned else None
+    if isinstance(entry, ForecasterEntry) and entry.tuned:
+        return f"tune/{part.named(entry.tuned)}"
+    return None
 
 
 def _job(study: Study, path: str, entry: Entry, parts: tuple[Part, ...], earlier: Mapping[str, Job]) -> Job:
@@ -121,10 +154,15 @@ def _job(study: Study, path: str, entry: Entry, parts: tuple[Part, ...], earlier
     inputs = []
     for part in parts:
         for name in entry.variables():
-            inputs.append((part.label, name, [origin.key() for origin in part.origins(name)]))
+            origin_keys = [origin.key() for origin in part.origins(name)]
+            inputs.append((part.label, name, origin_keys))
     anomalies = study.anomalies.model_dump() if entry.uses_anomalies else None
-    search = earlier.get(search_of(entry, parts[0]) or "")
-    return Job(path, entry, parts, key(entry.kind, entry.identity(), anomalies, inputs, search and search.key))
+    search_path = search_of(entry, parts[0])
+    search_key = None
+    if search_path is not None and search_path in earlier:
+        search_key = earlier[search_path].key
+    job_key = key(entry.kind, entry.identity(), anomalies, inputs, search_key)
+    return Job(path, entry, parts, job_key)
 
 
 def _problems(study: Study, entry: Entry, part: Part) -> list[str]:
@@ -132,11 +170,12 @@ def _problems(study: Study, entry: Entry, part: Part) -> list[str]:
     problems = _problems_on(part.fields, study, entry, part)
     if problems or part.counterfactual is None or not entry.uses_anomalies:
         return problems
-    return [f"In the counterfactual: {problem}" for problem in _problems_on(part.counterfactual, study, entry, None)]
+    problems = _problems_on(part.counterfactual, study, entry, part=None)
+    return [f"In the counterfactual: {problem}" for problem in problems]
 
 
 def _problems_on(ds: xr.Dataset, study: Study, entry: Entry, part: Part | None) -> list[str]:
-    """`ds` is the fields of `part` or, with None, a counterfactual."""
+    """What is wrong with an entry on `ds`, which is the fields of `part` or, with None, a counterfactual."""
     names = entry.variables()
     if absent := [name for name in names if name not in ds.data_vars]:
         return [str(unknown("variable", name, ds.data_vars)) for name in absent]
