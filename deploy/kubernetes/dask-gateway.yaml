@@ -12,7 +12,7 @@ gateway:
   backend:
     image:
       name: registry.example.org/pangeo-fi  # CHANGE, here and in jupyterhub.yaml
-      tag: "0.1.1"
+      tag: "0.2.0"
     scheduler:
       cores: {request: 1, limit: 2}
       memory: {request: 4G, limit: 8G}

@@ -38,7 +38,7 @@ proxy:
 singleuser:
   image:
     name: registry.example.org/pangeo-fi  # CHANGE, here and in dask-gateway.yaml
-    tag: "0.1.1"
+    tag: "0.2.0"
   cmd: /opt/pangeo-fi/deploy/singleuser.sh
   defaultUrl: /lab/tree/pangeo-fi/notebooks
   cpu: {guarantee: 1, limit: 4}
