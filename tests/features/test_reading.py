@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import time
 import tracemalloc
 
 import dask
@@ -221,3 +222,15 @@ def test_dask_may_be_set_not_to_fuse():
 def test_empty_chunks_are_passed_over():
     lazy = RAW[0].chunk(time=(0, 30, 0, 30), lat=(0, 10))
     xr.testing.assert_allclose(pfi.eofs(pfi.anomalies(lazy), 2), pfi.eofs(pfi.anomalies(RAW[0]), 2), atol=1e-9)
+
+
+@pytest.mark.slow
+def test_chunks_that_members_share_are_read_once_by_a_client_that_is_slow_to_submit(client, tmp_path, monkeypatch):
+    submit = client.compute
+
+    def slowly(lazy):
+        time.sleep(0.3)
+        return submit(lazy)
+
+    monkeypatch.setattr(client, "compute", slowly)
+    check_one_read(tmp_path, "members together", "paired", ONE_TASK)

@@ -151,8 +151,26 @@ def _task(
 
     # Dask computes the arrays that are given as arguments beforehand. The task reads those bound to it by itself.
     bound = {name: array for name, array in arrays.items() if name not in given}
-    task = dask.delayed(functools.partial(reading.reduce, function, **bound), pure=False)
+    reduce = functools.partial(reading.reduce, function, **bound)
+    task = dask.delayed(_Holding(reduce, list(given.values())), pure=False)
     return task(*args, **given, dask_key_name=f"{function.__name__.strip('_')}-{uuid4().hex}")
+
+
+class _Holding:
+    """A task's function, which keeps `arrays` alive for as long as its graph is in this process.
+
+    A graph knows persisted chunks only by their keys. With no other reference, the cluster would let go of them between
+    the building of the graph and its submission, and then read them again.
+    """
+
+    def __init__(self, function: Callable[..., Any], arrays: list[dsa.Array]) -> None:
+        self._function, self._arrays = function, arrays
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self._function(*args, **keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Holding, (self._function, [])
 
 
 def _on_workers(arrays: list[Any], recipe: Recipe | None, budget: int, threads_for_run: int) -> Reading:
