@@ -60,6 +60,10 @@ class _Session:
         self.client: Client = client
         self.settings: Cluster = settings
 
+    def show_progress(self) -> None:
+        """The display ends with the cluster, since a connection that a rerun cell has replaced is never closed."""
+        self._everything.enter_context(show_progress())
+
     def restart(self, reason: str, settings: Cluster) -> None:
         notify(f"{reason} Starting a new one.")
         self._cluster.close()
@@ -166,10 +170,12 @@ def connect(cluster: Any = "auto", *, progress: bool = True, **settings: Any) ->
         request, handed = Cluster(address="none", **settings), cluster
 
     with _changing, contextlib.ExitStack() as stack:
+        with show_progress() if progress else contextlib.nullcontext():
+            session = _session_for(request, progress, stack)
+        if session:
+            return Connection(stack.pop_all(), session=session)
         if progress:
             stack.enter_context(show_progress())
-        if session := _session_for(request, progress, stack):
-            return Connection(stack.pop_all(), session=session)
         client = _live_client() if handed is None else stack.enter_context(_borrow(handed))
         if client is not None:
             _make_ready(client, request)
@@ -184,6 +190,8 @@ def _session_for(request: Cluster, progress: bool, opened: contextlib.ExitStack)
     is_lost = earlier is not None and earlier.is_lost()
     if earlier and earlier.answers_to(request):
         earlier.change(request, is_lost)
+        if progress:
+            earlier.show_progress()
         if is_lost:
             opened.callback(earlier.close)
         return earlier
