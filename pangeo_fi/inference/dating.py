@@ -14,7 +14,7 @@ _LEAK = 0.3  # a fit spreads about this share of the mean contribution over the 
 _SEASONS_DIFFER = 2.5  # standard errors
 
 
-class Timeline(NamedTuple):
+class Contributions(NamedTuple):
     """What each time adds to a link's covariance, and its variance if there is no link."""
 
     contribution: np.ndarray
@@ -24,7 +24,7 @@ class Timeline(NamedTuple):
     of_events: bool
 
     @classmethod
-    def of(cls, contribution: np.ndarray, variance: np.ndarray, event: np.ndarray) -> Timeline:
+    def of(cls, contribution: np.ndarray, variance: np.ndarray, event: np.ndarray) -> Contributions:
         """From the `link_` variables of those names, over (member, time)."""
         eligible = np.isfinite(contribution).any(0)
         of_events = bool(np.isfinite(event).any(1).mean() >= 0.5)

@@ -11,7 +11,7 @@ from pangeo_fi.errors import InputError
 from pangeo_fi.features.fields import coords_over
 from pangeo_fi.inference.calendar import SEASONS, Calendar
 from pangeo_fi.inference.counterfactual import Counterfactual
-from pangeo_fi.inference.dating import Timeline
+from pangeo_fi.inference.dating import Contributions
 from pangeo_fi.inference.ensembles import Ensembles
 from pangeo_fi.inference.link.copies import DRAWS
 from pangeo_fi.inference.significance import pooled, step_down
@@ -79,7 +79,8 @@ def findings(
         family.append(Ensembles(other, members if members in (*other.coords, *other.dims) else None))
     calm = None if counterfactual is None else Counterfactual(ensembles, _whole(counterfactual), members)
 
-    p_link, p_moved = (_joint_p_values(family, name) for name in ("link_strength", "link_strength_moved"))
+    p_link = _joint_p_values(family, "link_strength")
+    p_moved = _joint_p_values(family, "link_strength_moved")
     verdicts = _Verdicts(ensembles, level, calm)
     for at in range(len(ensembles)):
         if ensembles.count(at):
@@ -112,22 +113,28 @@ def _with_evidence(result: xr.Dataset, *names: str) -> xr.Dataset:
 def _joint_p_values(family: list[Ensembles], name: str) -> np.ndarray:
     """Over (ensemble, feature) of the first result, adjusted for all the results.
 
-    A target's own past is no link, so those features share a level of their own.
+    A target's own past is no link, so those features share a level of their own. An input that has no event to move
+    gets no p-value from moving it, but still takes its share of the level.
     """
-    scores, own_past = [], []
+    scores, stand_ins, own_past = [], [], []
     for ensembles in family:
         count = ensembles.result.sizes["feature"]
         for at in range(len(ensembles)):
             if not ensembles.count(at):
                 scores += [np.full(1 + DRAWS, np.nan)] * count
+                stand_ins += scores[-count:]
                 own_past += [False] * count
                 continue
-            scores += [_pooled_over_tested(draws) for draws in ensembles.values(at, name).swapaxes(0, 1)]
+            scores += map(_pooled_over_tested, ensembles.values(at, name).swapaxes(0, 1))
+            stand_ins += map(_pooled_over_tested, ensembles.values(at, "link_strength").swapaxes(0, 1))
             own_past += (ensembles.values(at, "link_own_past")[0] > 0).tolist()
 
+    has_own = np.isfinite(scores).all(1)
+    competing = np.where(has_own[:, None], scores, stand_ins)
     p = np.empty(len(scores))
     for kind in (np.array(own_past), ~np.array(own_past)):
-        p[kind] = step_down(np.array(scores)[kind])
+        p[kind] = step_down(competing[kind])
+    p[~has_own] = np.nan
     shape = len(family[0]), family[0].result.sizes["feature"]
     return p[: np.prod(shape)].reshape(shape)
 
@@ -189,8 +196,10 @@ class _Verdicts:
         self, evidence: dict[str, np.ndarray], p: float, p_moved: float, p_paired: np.ndarray | None
     ) -> dict[str, Any]:
         """When and where a link shows that passed, or that did so only among copies whose event was moved."""
-        timeline = Timeline.of(evidence["link_contribution"], evidence["link_variance"], evidence["link_event"])
-        q, p_best_stretch = timeline.q_values(self.level)
+        contributions = Contributions.of(
+            evidence["link_contribution"], evidence["link_variance"], evidence["link_event"]
+        )
+        q, p_best_stretch = contributions.q_values(self.level)
         p_where = {"time": np.array(p_best_stretch)}
         for dim in ("season", *self.places):
             if f"link_by_{dim}" in evidence:
@@ -214,11 +223,11 @@ class _Verdicts:
             if "season" in p_where:
                 verdict["gain_by_season"] = _share(evidence["link_gain_by_season"])
         if p > self.level:
-            return verdict | {"coincides": True, "coincident": timeline.strongest_event()}
+            return verdict | {"coincides": True, "coincident": contributions.strongest_event()}
 
         if "time" not in self.selected:
             verdict |= {f"significant_by_{dim}": values <= self.level for dim, values in p_where.items()}
-        if "season" in p_where and self.season is not None and timeline.seasons_differ(self.season):
+        if "season" in p_where and self.season is not None and contributions.seasons_differ(self.season):
             q = np.fmax(q, p_where["season"][self.season])
         q = np.maximum(q, verdict["p_overall"])
         sign = 0 if self.selected else self._sign(evidence["link_sign"])

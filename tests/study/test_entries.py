@@ -77,6 +77,7 @@ def test_all_analyses_share_one_level_of_significance(tmp_path):
         ENTRY.replace("= 3\ntarget", "= 19\ntarget").replace('"a"', f'"s{seed}"') + f"seed = {seed}" for seed in (0, 1)
     ]
     entries[1] = entries[1].replace('"AOD", ', '"AOD", "LWTUP", "SWGDNCLR", "T2M", ')
+    entries[0] = entries[0].replace('"AOD", ', '"SWGDNCLR", ')  # idle, so that only the others can raise its p-value
     alone = run(write(tmp_path, ENSEMBLE, "[findings]\nlevel = 0.2", entries[0]))["importance/s0/findings"]
     tree = run(write(tmp_path, ENSEMBLE, "[findings]\nlevel = 0.2", *entries))
     results, calm = [dataset(tree[f"importance/s{n}"]) for n in (0, 1)], dataset(tree["importance/s0/counterfactual"])
