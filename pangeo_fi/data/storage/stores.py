@@ -49,7 +49,10 @@ def dataset_in(store: GuardedStore, sparse: bool = False, **settings: Any) -> xr
             "cache": False,
             "decode_timedelta": False,
         }
-        return xr.open_dataset(store, engine="zarr", **defaults | settings)
+        ds = xr.open_dataset(store, engine="zarr", **defaults | settings)
+        for dim in ds.sizes.keys() & ds.variables.keys():
+            ds.variables[dim].load()  # here, where a damaged axis is blamed on its store
+        return ds
 
 
 def root_group(store: GuardedStore) -> zarr.Group:
