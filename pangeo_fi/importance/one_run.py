@@ -57,7 +57,7 @@ class PreparedRun(NamedTuple):
     inputs: ImportanceInputs
 
 
-class Job(NamedTuple):
+class ZeroingPart(NamedTuple):
     """A piece of a run's work, with a guess at its cost."""
 
     key: tuple[Any, ...]
@@ -126,18 +126,18 @@ class RunAnalysis:
     def _encoder(self, columns: int) -> Encoder:
         return self.forecaster.encoder(columns) if self.reservoirs is None else self.reservoirs.checked(columns)
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[ZeroingPart]:
         """The pieces of work. They are the same however many tasks share them, and so are the last digits."""
         replays, _ = methods.plan(self.settings.method, len(self.features), self.settings.repeats)
         columns = sum(map(self.forecaster.modes_of, self.forecaster.inputs))
         seconds_per_replay = self.times * self.forecaster.seconds_per_row(columns) * (1 + self.settings.block) / 5
-        jobs = [Job(("evidence",), self._evidence, 1e-4 * self.times * len(self.features))]
+        jobs = [ZeroingPart(("evidence",), self._evidence, 1e-4 * self.times * len(self.features))]
 
         replays_in_a_job = max(math.ceil(_SECONDS_IN_A_JOB / seconds_per_replay), 2)
         for lead, first in itertools.product(self.folds, range(0, len(replays), replays_in_a_job)):
             own = replays[first : first + replays_in_a_job]
             compute = functools.partial(self._replays, lead, own)
-            jobs.append(Job(("replays", lead, first), compute, len(own) * seconds_per_replay))
+            jobs.append(ZeroingPart(("replays", lead, first), compute, len(own) * seconds_per_replay))
 
         sources = list(dict.fromkeys(feature.inputs for feature in self.features))
         seconds_per_surrogate = seconds_per_replay * len(replays) / len(sources) * (1 + len(self.folds) / 6)
@@ -147,7 +147,7 @@ class RunAnalysis:
             features = tuple(at for at, feature in enumerate(self.features) if feature.inputs == source)
             numbers = range(self.settings.surrogates)[first : first + batch]
             refit = functools.partial(self._surrogates, features, numbers)
-            jobs.append(Job(("surrogates", features, numbers), refit, len(numbers) * seconds_per_surrogate))
+            jobs.append(ZeroingPart(("surrogates", features, numbers), refit, len(numbers) * seconds_per_surrogate))
         return jobs
 
     def _evidence(self, run: PreparedRun) -> xr.Dataset:

@@ -38,7 +38,7 @@ class Question(NamedTuple):
     seed: int
 
 
-class _Fit(NamedTuple):
+class _EnsembleFit(NamedTuple):
     system: System
     at_once: list[bool]
 
@@ -108,7 +108,7 @@ def _prepare(question: Question, eofs: _Eofs, run: RunScores | None) -> _Prepare
     return _Prepared(member, weight.any(0))
 
 
-def _fit(question: Question, *prepared: _Prepared | None) -> _Fit | None:
+def _fit(question: Question, *prepared: _Prepared | None) -> _EnsembleFit | None:
     members = [one.member for one in prepared if one is not None]
     if not members:
         return None
@@ -120,10 +120,10 @@ def _fit(question: Question, *prepared: _Prepared | None) -> _Fit | None:
             own = [[*member.others, member.target][number] for member in members]
             at_once.append(follows(own, [member.input for member in members], question.cycle))
     system = autoregression.fit(members, question.cycle, question.trend, question.lags, at_once, question.seed)
-    return _Fit(rollout.stable(system), at_once)
+    return _EnsembleFit(rollout.stable(system), at_once)
 
 
-def _respond(fit: _Fit, prepared: _Prepared | None) -> xr.Dataset | None:
+def _respond(fit: _EnsembleFit, prepared: _Prepared | None) -> xr.Dataset | None:
     if prepared is None:
         return None
     member, has_cells = prepared
