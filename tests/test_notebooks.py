@@ -30,7 +30,7 @@ def pictures(cell):
 
 def figures_drawn(cell):
     calls = [node for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Call)]
-    return sum(ast.unparse(call.func).startswith("pfi.plot.") for call in calls)
+    return sum(".plot." in ast.unparse(call.func) for call in calls)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

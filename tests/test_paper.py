@@ -19,9 +19,7 @@ def calm():
 
 @pytest.fixture(scope="module")
 def z(calm):
-    z = pfi.anomalies(pfi.simulate_e3sm(grid=GRID, sulfate=True).load(), baseline=calm)
-    noise = {"white": pfi.noise_like(z.AOD), "red": pfi.noise_like(z.AOD, memory=0.8, seed=1)}
-    return pfi.Reductions(z.assign(noise).load())
+    return pfi.Reductions(pfi.anomalies(pfi.simulate_e3sm(grid=GRID, sulfate=True).load(), baseline=calm))
 
 
 def mean_importance(z, esn):
@@ -54,13 +52,17 @@ def test_importance_grows_with_the_eruption(calm):
     assert (aerosol.sel(time=FIRST_YEAR).mean("time").diff("eruption_size") > 0).all()  # in every member
 
 
-@pytest.mark.parametrize("noise", ["white", "red"])
-def test_noise_stays_in_its_band_where_aerosol_does_not(z, noise):
-    result = pfi.stzfi(z, STRATOSPHERE.replace(inputs=[*STRATOSPHERE.inputs, noise]), surrogates=19)
+@pytest.mark.slow
+@pytest.mark.parametrize("memory", [0, 0.8], ids=["white", "red"])
+def test_noise_stays_in_its_band_where_aerosol_does_not(z, memory):
+    """The share of months that one draw of red noise passes varies by two points, so it takes several."""
+    draws = xr.concat([pfi.noise_like(z.z.AOD, memory=memory, seed=seed) for seed in (1, 2, 3, 4)], "draw").load()
+    with_noise = STRATOSPHERE.replace(inputs=[*STRATOSPHERE.inputs, "noise"])
+    result = xr.concat([pfi.stzfi(z.z.assign(noise=draw), with_noise, surrogates=19) for draw in draws], "draw")
     passes = result.importance > result.null_upper
-    assert 0.02 <= passes.sel(feature=noise).mean() <= 0.08
+    assert 0.02 <= passes.sel(feature="noise").mean() <= 0.08
     assert passes.sel(feature="AOD", time=FIRST_YEAR).mean() > 0.9
-    assert not pfi.findings(result).significant.sel(feature=noise).any()
+    assert not pfi.findings(result).significant.sel(feature="noise").any()
 
 
 @pytest.mark.parametrize("latitude", [-45, 15, 55])

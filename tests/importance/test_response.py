@@ -54,14 +54,16 @@ def test_a_cluster_gives_the_same(planted, client):
 @pytest.mark.slow
 def test_peaks_are_near_and_intervals_cover_them():
     errors, covered = [], []
-    for seed in range(2000, 2005):
+    for seed in range(2000, 2012):
         for number, world in enumerate(worlds.PLANTED):
             fields, truth = world(np.random.default_rng([seed, number]))
-            error, covers = worlds.at_peak(pfi.response(fields, MODEL.replace(inputs=list(fields)), to="X"), truth)
+            error, covers = worlds.at_peak(
+                pfi.response(fields, MODEL.replace(inputs=list(fields), modes={"Y": 2}), to="X"), truth
+            )
             errors.append(error)
             covered.append(covers)
     assert np.median(np.abs(errors)) < 0.15
-    assert np.mean(covered) > 0.75  # of 35 studies, 90% intervals fall below this about once in a hundred
+    assert np.mean(covered) > 0.8  # of 84 studies, 90% intervals fall below this about once in a hundred
 
 
 @pytest.mark.slow

@@ -131,7 +131,8 @@ def test_a_run_killed_at_a_random_point_is_finished_by_the_next(folder, clean, v
         outcomes.append(assert_recovers(study, output, expected, monkeypatch, options))
     stopped = [finished for was_complete, finished in outcomes if not was_complete]
     assert len(stopped) >= points / 2
-    assert len(set(stopped)) >= points / 5
+    # The client keeps all the pieces of a run as it arrives, so a lost scheduler can stop it only between runs.
+    assert len(set(stopped)) >= (2 if victim == "scheduler" else points / 5)
 
 
 @pytest.mark.parametrize("share", [0, 0.05, 0.4, 0.9])

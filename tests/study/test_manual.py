@@ -20,7 +20,7 @@ def test_the_reference_lists_every_setting():
     page = runpy.run_path(str(DOCS / "study_reference.py"))["tables"]()
     listed = set(re.findall(r"(?m)^\| `(\w+)` \|", page))
     assert {name for model in (DataSource, *KINDS) for name in model.model_fields} <= listed
-    assert "| `ridge` | `5.0` |" in page
+    assert "| `hidden` | `50` |" in page
 
 
 @pytest.mark.parametrize("number", range(len(SNIPPETS)))

@@ -94,13 +94,16 @@ def areas(file, columns):
     return np.repeat(np.polynomial.legendre.leggauss(64)[1] if gaussian else np.cos(np.deg2rad(lat)), columns)
 
 
-def standardized(values, cycle):
+def standardized(values, cycle, area):
+    """Times with under half their month's usual area are left out of the mean and the spread."""
     z = np.full(values.shape, np.nan)
     for month in range(cycle):
         own = np.ma.masked_invalid(values[month::cycle])
-        spread = own.std(0, ddof=1).filled(0)
+        covered = np.isfinite(values[month::cycle]) @ area
+        usual = own[covered / np.quantile(covered[covered > 0], 0.75) > 0.5 - 1e-9]
+        spread = usual.std(0, ddof=1).filled(0)
         varies = spread > 1e-12 * np.abs(own).max(0).filled(0)
-        z[month::cycle] = ((own - own.mean(0)) * varies / np.where(varies, spread, 1)).filled(np.nan)
+        z[month::cycle] = ((own - usual.mean(0)) * varies / np.where(varies, spread, 1)).filled(np.nan)
     return z
 
 
@@ -124,7 +127,7 @@ def test_fields_anomalies_and_eofs(data, series):
 
     np.testing.assert_array_equal(as_in_file(field), values)
     z = pfi.anomalies(field, by=series.by)
-    expected = standardized(values, 12 if series.by and "-" in series.span else 1)
+    expected = standardized(values, 12 if series.by and "-" in series.span else 1, area)
     np.testing.assert_allclose(as_in_file(z), expected, atol=1e-5)
     # The oracle's areas are the exact Gaussian weights and flat quadrilaterals, which ours only approach.
     close = "pcm" in series.pattern or series.variable == "tos"
