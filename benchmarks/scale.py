@@ -20,7 +20,7 @@ import xarray as xr
 import zarr
 
 import pangeo_fi as pfi
-from benchmarks.measure import QUICK, Measure, Row, isolated
+from benchmarks.measure import QUICK, Measure, Row, isolated, timed
 from pangeo_fi.features.slabs.field import Field
 
 VARIABLES = ["aerosol", "temperature"]
@@ -193,16 +193,32 @@ def sizing(plans: dict[Archive, Measure]) -> str:
     return "\n".join(lines)
 
 
+def against_reading() -> Row:
+    """A whole default analysis of an ensemble, with no cluster."""
+    archive = Archive(2, 120, 24, 48) if QUICK else Archive(12, 600, 96, 144)
+    esn = pfi.ESN(target=VARIABLES[1], inputs=VARIABLES)
+    with stored(archive) as path:
+        ours = timed(lambda: pfi.findings(pfi.stzfi(pfi.anomalies(pfi.open_fields(path)), esn)))
+        reading = timed(lambda: xr.open_zarr(path, consolidated=False).compute())
+    note = f"{ours.seconds / reading.seconds:.1f}× the time"
+    return Row(f"`stzfi` and `findings`, {archive}", ours, "only reading", reading, "at most 6× the time", note)
+
+
+def on_small_workers(archive: Archive, goal: str) -> Row:
+    with stored(archive) as path:
+        measure = analyse(path, memory=WORKER_MEMORY, repeats=1)
+    gigabytes, outcome = archive.nbytes / 1e9, measure.value
+    note = f"{outcome.restarts} restarts, {outcome.working / gigabytes:.1f} s of a worker's core per GB"
+    return Row(f"stZFI, {archive}, {gigabytes:.1f} GB on 2 × 500 MB workers", measure, goal=goal, note=note)
+
+
 def run() -> Iterator[Row]:
+    yield against_reading()
     many = Archive(2, 120, 24, 48) if QUICK else Archive(38, 600, 192, 288)
     one = Archive(1, 120, 24, 48) if QUICK else Archive(1, 720, 360, 720)
     huge = one if QUICK else Archive(1, 1200, 720, 1440, chunk_bytes=17e6)
     for archive, goal in [(many, "10×, no restart"), (one, "no restart"), (huge, "5× in each run, no restart")]:
-        with stored(archive) as path:
-            measure = analyse(path, memory=WORKER_MEMORY, repeats=1)
-        gigabytes, outcome = archive.nbytes / 1e9, measure.value
-        note = f"{outcome.restarts} restarts, {outcome.working / gigabytes:.1f} s of a worker's core per GB"
-        yield Row(f"stZFI, {archive}, {gigabytes:.1f} GB on 2 × 500 MB workers", measure, goal=goal, note=note)
+        yield on_small_workers(archive, goal)
 
     yield from growth(Archive(1, 120, 24, 48) if QUICK else Archive(2, 600, 96, 144))
 

@@ -112,6 +112,7 @@ def _means(field: xr.DataArray, dim: str, years: np.ndarray, weights: np.ndarray
     if not in_memory(field) and not field.chunks:  # still in its file, and perhaps too large to read at once
         field = field.chunk("auto")
     time_first = field.variable.transpose(dim, ...)
+    means: np.ndarray | dask.array.Array
     if time_first.chunks is None:
         means = _block_means(time_first.data, years, weights)
     else:

@@ -129,7 +129,7 @@ def _joint_p_values(family: list[Ensembles], name: str) -> np.ndarray:
             stand_ins += map(_pooled_over_tested, ensembles.values(at, "link_strength").swapaxes(0, 1))
             own_past += (ensembles.values(at, "link_own_past")[0] > 0).tolist()
 
-    has_own = np.isfinite(scores).all(1)
+    has_own = np.isfinite(np.array(scores)).all(1)
     competing = np.where(has_own[:, None], scores, stand_ins)
     p = np.empty(len(scores))
     for kind in (np.array(own_past), ~np.array(own_past)):
