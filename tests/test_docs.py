@@ -8,6 +8,8 @@ import pytest
 
 import pangeo_fi as pfi
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     page.name: blocks

@@ -10,6 +10,8 @@ import pangeo_fi as pfi
 from pangeo_fi.study.entries.summaries import errors
 from pangeo_fi.study.store.groups import dataset
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 

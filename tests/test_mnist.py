@@ -6,6 +6,8 @@ from click.testing import CliRunner
 
 from examples import mnist
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_gradient_of_the_convolutional_network_matches_finite_differences():
     rng = np.random.default_rng(0)

@@ -46,6 +46,7 @@ def test_aerosol_importance_jumps_and_decays_and_the_counterfactual_has_no_peak(
     assert without.sel(time=FIRST_YEAR).mean() < 1.5 * without.mean()
 
 
+@pytest.mark.slow
 def test_importance_grows_with_the_eruption(calm):
     sizes = pfi.simulate_e3sm(grid=GRID, eruption_size=[0, 0.5, 1, 1.5])[["AOD", "LWTUP", "T050"]].load()
     aerosol = pfi.stzfi(pfi.anomalies(sizes, baseline=calm), STRATOSPHERE, surrogates=0).importance.sel(feature="AOD")
@@ -91,6 +92,7 @@ def test_the_network_beats_another_member_as_a_forecast(z):
     assert skill.rmse.where(skill.tested).mean() < skill.rmse_replicate.where(skill.tested).mean()
 
 
+@pytest.mark.slow
 def test_hswv_with_one_counterfactual_that_has_no_aerosol():
     calm = pfi.simulate_hswv(None, grid=(12, 16), eruption_size=0).load()
     z = pfi.Reductions(pfi.anomalies(pfi.simulate_hswv(3, grid=(12, 16)).load(), baseline=calm, by=None))

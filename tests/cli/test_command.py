@@ -125,6 +125,7 @@ def test_check_lists_every_problem_at_once(here):
     assert all(word in message for word in ["titel", "ridg", "lead", "block", "AODD", "LWTOP", "1980", "left alone"])
 
 
+@pytest.mark.slow
 def test_check_and_the_refusal_of_a_large_job_read_no_field(tmp_path):
     shape = {"time": 120, "lat": 1800, "lon": 3600}
     coords = {"lat": np.linspace(-89.95, 89.95, 1800), "lon": np.arange(3600) / 10}
@@ -170,6 +171,7 @@ def test_a_study_saved_on_windows_gives_the_same_result(here):
     assert "Save it as UTF-8" in command("run", study).stderr
 
 
+@pytest.mark.slow
 def test_the_report_is_drawn_once_redrawn_on_request_and_never_over_a_users_file(tmp_path):
     write_runs(tmp_path / "runs", 1)
     study, folder = write(tmp_path, MEMBERS, ENTRY, top='output = "out.zarr"'), tmp_path / "out_report"

@@ -18,6 +18,8 @@ import pangeo_fi as pfi
 from pangeo_fi.cluster import workers
 from tests.servers import HOST, free_ports, listening, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @contextlib.contextmanager
 def foreign(folder, *arguments):

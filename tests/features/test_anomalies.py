@@ -25,6 +25,7 @@ def refuse(*args, **kwargs):
 
 
 @given(st.sampled_from([1, 5, 12, 50, (3, 40, 7)]), st.integers(1, 4), st.integers(1, 2), st.sampled_from([400, 2**29]))
+@pytest.mark.slow
 def test_any_chunks_and_any_memory_give_the_same_anomalies(time, lat, member, budget):
     with dask.config.set({"pangeo-fi.memory-budget": budget}):
         with dask.config.set(scheduler=refuse):

@@ -36,6 +36,7 @@ def test_aerosol_stands_above_noise_after_pinatubo(merra2):
 
 
 @pytest.mark.parametrize("memory", [0, 0.8], ids=["white", "red"])
+@pytest.mark.slow
 def test_noise_passes_the_band_in_about_one_month_in_twenty(merra2, memory):
     z, passed = pfi.anomalies(merra2), []
     for seed in range(6):
@@ -58,6 +59,7 @@ def test_noise_passes_the_band_in_about_one_month_in_twenty(merra2, memory):
     weighted=st.booleans(),
     budget=st.sampled_from([None, 2000, 2**29]),
 )
+@pytest.mark.slow
 def test_random_settings_match_the_direct_transcription(seed, block, hidden, holes, weighted, budget, **settings):
     z = driven(times=30, seed=seed)
     if holes:

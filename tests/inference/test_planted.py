@@ -6,6 +6,7 @@ import pytest
 from tests import planted
 
 
+@pytest.mark.slow
 def test_conditional_importance_leaves_a_bystander_next_to_nothing():
     fields = planted.fields(planted.bystander, 0)
     assert np.corrcoef(fields.cause.values.ravel(), fields.bystander.values.ravel())[0, 1] == pytest.approx(

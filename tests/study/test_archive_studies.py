@@ -14,6 +14,8 @@ from pangeo_fi.data.storage.stores import open_store, zarr_store
 from tests.layouts import e3sm_files, field, merra2_files
 from tests.proxy import through_proxy, traffic
 
+pytestmark = pytest.mark.slow
+
 
 def toml(value):
     if isinstance(value, dict):

@@ -13,6 +13,8 @@ from pangeo_fi.study.report.summary import summary
 from pangeo_fi.study.store.groups import dataset
 from tests.study.studies import ENTRY, ESN, MEMBERS, NETWORK, assert_same, run, simulated, write, write_run, write_runs
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = 'months = 48, grid = [4, 6], start = "1990-01"'
 ENSEMBLE = f"""
 [data]
@@ -176,7 +178,6 @@ def test_the_keywords_of_stzfi_go_by_their_names(tmp_path, lines, keywords):
         ('estimator = { class = "Ridge", alpha = 2 }', pfi.Regressor, {"estimator": Ridge(2)}),
     ],
 )
-@pytest.mark.slow
 def test_other_forecasters_with_leads_and_modes_by_variable(tmp_path, lines, kind, settings):
     shared = f'name = "a"\ntarget = "T050"\ninputs = ["AOD", "T050"]\nmodes = {{ AOD = 2, T050 = 3 }}\n{lines}\n'
     entries = [f"[[importance]]\nleads = [1, 3]\nsurrogates = 3\n{shared}", f"[[forecast]]\n{shared}"]
@@ -189,7 +190,6 @@ def test_other_forecasters_with_leads_and_modes_by_variable(tmp_path, lines, kin
     assert "Share of the grid's area with values: AOD 100%, T050 100%." in summary(tree)["importance/a"]
 
 
-@pytest.mark.slow
 def test_a_search_hands_on_a_winner_of_another_kind(tmp_path):
     grid = 'grid = { forecaster = ["regressor"], estimator = ["Ridge", "DummyRegressor"] }'
     search = f'[[tune]]\nname = "s"\ntrain_until = 1992\n{grid}\n{NETWORK}'
@@ -211,7 +211,6 @@ def test_settings_must_suit_the_forecaster(tmp_path, line, message):
         run(write(tmp_path, ONE_RUN, ENTRY + line))
 
 
-@pytest.mark.slow
 def test_an_ensemble_whose_first_member_is_absent_is_analysed_and_drawn(tmp_path):
     FIELDS.where(FIELDS["member"] == 2).to_netcdf(tmp_path / "absent.nc")
     tree = run(write(tmp_path, '[data]\npath = "absent.nc"', ENTRY))

@@ -27,6 +27,8 @@ from tests.study.studies import (
     write_runs,
 )
 
+pytestmark = pytest.mark.slow
+
 WITH_CALM = MEMBERS + '[counterfactual]\npath = "calm/*.zarr"\nmembers = true\n'
 CROSS_VALIDATION = f'[[cross_validate]]\nname = "c"\ntrain_until = "1992-06"\n{NETWORK}'
 

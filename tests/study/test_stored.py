@@ -20,6 +20,7 @@ def stored(request, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_every_variable_is_as_it_was_written(stored):
     listing = json.loads((stored / "contents.json").read_text())
     assert len(listing) == 7
@@ -39,6 +40,7 @@ def test_stored_models_give_what_they_gave(stored):
 
 
 @pytest.mark.parametrize("study", ["importance", "years"])
+@pytest.mark.slow
 def test_the_report_is_drawn_from_the_store_alone(stored, study):
     assert command("plot", stored / f"{study}.zarr").exit_code == 0
     for path in pfi.open_result(stored / f"{study}.zarr").attrs["entries"]:

@@ -132,6 +132,7 @@ def test_built_in_names(own_catalogs, data, tmp_path):
         assert {*pfi.open_catalog("e3sm").df["source_id"]} == {"E3SM"}
 
 
+@pytest.mark.slow
 def test_a_catalog_built_from_a_cmip_tree_in_a_bucket_opens_in_plain_intake_esm(s3):
     root = s3.url()
     for seed, member in enumerate(["r1i1p1f1", "r2i1p1f1"]):

@@ -72,6 +72,7 @@ def test_a_historical_run_that_overshoots_gives_way(archive):
     assert ds["experiment_id"] == "ssp585"
 
 
+@pytest.mark.slow
 def test_models_in_other_calendars_at_a_level_and_over_a_period(data, tmp_path):
     cat = pfi.ingest([data / "cmip6-calendars" / model for model in ("KACE-1-0-G", "MIROC6", "BCC-CSM2-MR")], tmp_path)
     models = pfi.load_each(cat, "ta", level=925, period=("1999-07", "2000"))

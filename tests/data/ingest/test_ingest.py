@@ -209,6 +209,7 @@ def test_later_files_take_the_stores_precision_and_chunks(tmp_path, monkeypatch)
 
 
 @pytest.mark.filterwarnings("error:.*Zarr V3 specification")
+@pytest.mark.slow
 def test_runs_and_regions_inside_a_file_keep_their_labels(data, tmp_path):
     file = data / "cmip6-regions/tas_annual_ar6_regions.nc"
     xr.testing.assert_equal(pfi.load(pfi.ingest(file, tmp_path), "tas")["tas"], pfi.open_fields(file)["tas"])
