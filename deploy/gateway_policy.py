@@ -8,7 +8,7 @@ CLUSTERS_PER_USER = 2
 IDLE_SECONDS = 1800
 
 # What pangeo-fi's workers need before they start. Only those with 1 GB for each thread can afford the second.
-SMALL_BUFFERS = {"DASK_DISTRIBUTED__P2P__COMM__BUFFER": "32 MiB", "DASK_DISTRIBUTED__P2P__STORAGE__BUFFER": "32 MiB"}
+SMALL_BUFFERS = {"DASK_DISTRIBUTED__P2P__COMM__BUFFER": "16 MiB", "DASK_DISTRIBUTED__P2P__STORAGE__BUFFER": "16 MiB"}
 KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "33554432", "MALLOC_MMAP_THRESHOLD_": "4194304"}
 
 c = get_config()  # ruff: ignore[undefined-name]

@@ -22,7 +22,7 @@ _APPLY_TO = {
 }
 """The kinds of address with which each setting makes sense."""
 
-WORKER_CONFIG = {"distributed.p2p.comm.buffer": "32 MiB", "distributed.p2p.storage.buffer": "32 MiB"}
+WORKER_CONFIG = {"distributed.p2p.comm.buffer": "16 MiB", "distributed.p2p.storage.buffer": "16 MiB"}
 """Dask's own buffers for rechunking, of 1 GiB and 100 MiB, kill small workers."""
 WORKER_VARIABLES = {"MALLOC_TRIM_THRESHOLD_": str(2**25), "MALLOC_MMAP_THRESHOLD_": str(2**22)}
 """With dask's own, glibc gives back every freed array, and half of a worker's time goes on page faults."""

@@ -17,7 +17,7 @@ from pangeo_fi.data.grid.axes import is_horizontal
 from pangeo_fi.data.storage.redaction import redact
 from pangeo_fi.errors import InputError, StoreError
 
-CHUNK_BYTES = 32e6
+CHUNK_BYTES = 16e6
 
 
 def read_now(variable: xr.Variable) -> np.ndarray:
