@@ -109,6 +109,17 @@ def test_a_notebook_reads_s3_on_a_gateway_cluster_and_gets_the_serial_result(hub
     xr.testing.assert_allclose(xr.load_dataset(hub.state / "home" / "ada" / "result.nc"), serial, rtol=1e-6, atol=1e-9)
 
 
+def test_the_merra2_example_runs_through_the_gateway(hub, server, gateway, data):
+    home = hub.state / "home" / "ada"
+    shutil.copy(Path(__file__).parents[2] / "examples" / "merra2.toml", home)
+    shutil.copy(data / "merra2" / "merra2_1986_1995.nc", home)
+    shown = server.run(["import pangeo_fi as pfi; pfi.run_study('merra2.toml', address='gateway', workers=2);"])
+    assert f"{hub.gateway}/clusters/" in shown
+    found = pfi.open_result(home / "merra2.zarr", "importance/stratosphere/findings")
+    assert found["informative"].sel(feature="TOTEXTTAU")
+    assert (home / "merra2_report" / "report.html").exists()
+
+
 def test_each_plotting_cell_shows_its_figure(server):
     cells = [
         "import pangeo_fi as pfi; z = pfi.anomalies(pfi.simulate_e3sm(None, 48, (4, 6))[['T050']])",
