@@ -212,7 +212,7 @@ def test_models_by_regions_and_years(data):
     )
     with netCDF4.Dataset(path) as file:
         values = file["tas"][:, list(file["experiment_id"][:]).index("historical"), :165].astype(float).filled(np.nan)
-    expected = [spectrum(standardized(run, 1), np.ones(59))[:3] for run in values]
+    expected = [spectrum(standardized(run, 1, np.ones(59)), np.ones(59))[:3] for run in values]
     np.testing.assert_allclose(pfi.eofs(pfi.anomalies(tas), modes=3).singular_values, expected, rtol=1e-5)
 
 
